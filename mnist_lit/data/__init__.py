@@ -1,0 +1,1 @@
+"""Arrays to splits to batches on the device, and the data modules."""

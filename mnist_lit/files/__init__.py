@@ -1,0 +1,1 @@
+"""Bytes to checked arrays. Nothing here imports torch or Lightning."""

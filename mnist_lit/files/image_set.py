@@ -1,0 +1,73 @@
+"""Images and labels as one file holds them."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mnist_lit.files.labels import Labels
+
+Array = NDArray[Any]
+
+
+@dataclass(frozen=True)
+class ImageSet:
+    path: Path
+    pixels: Array  # (N, H, W): uint8 where that is exact, else float32
+    labels: Labels | None
+    layout: str  # What the reader understood, in words.
+    lines: Array | None = None  # (N,) line numbers in a text file
+    columns: tuple[str, ...] = ()  # The header's name for each pixel.
+
+    def __len__(self) -> int:
+        return len(self.pixels)
+
+    @cached_property
+    def value_range(self) -> tuple[float, float]:
+        return float(self.pixels.min()), float(self.pixels.max())
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A digest of the content, the same from any layout of the same rows."""
+        digest = hashlib.sha256(np.ascontiguousarray(self.pixels).data)
+        if self.labels is not None:
+            digest.update(repr(self.labels.names).encode() + self.labels.codes.tobytes())
+        return digest.hexdigest()[:16]
+
+    @property
+    def positions(self) -> Array:
+        """(N,) where each image is in its file: a line from 1, or an index from 0."""
+        return np.arange(len(self)) if self.lines is None else self.lines
+
+    def place(self, row: int) -> str:
+        return f"index {row}" if self.lines is None else f"line {self.lines[row]}"
+
+    def summary(self) -> str:
+        rows, height, width = self.pixels.shape
+        low, high = self.value_range
+        classes = "" if self.labels is None else f", {len(self.labels.names)} classes"
+        return (
+            f"{self.path.name}: {rows:,} images of {height}x{width}, "
+            f"pixels {low:g}..{high:g}{classes} ({self.layout})"
+        )
+
+
+def compact(values: Array) -> Array:
+    """Return the values as uint8 if that loses nothing, else as float32."""
+    if values.dtype == np.uint8:
+        return values
+    with np.errstate(invalid="ignore", over="ignore"):
+        small = values.astype(np.uint8)
+        return small if np.array_equal(small, values) else values.astype(np.float32)
+
+
+def count_shared_images(first: Array, second: Array) -> int:
+    """Count the images of `second` that also occur in `first`."""
+    if first.dtype != second.dtype:
+        first, second = first.astype(np.float32), second.astype(np.float32)
+    known = {hash(image.tobytes()) for image in first}
+    return sum(hash(image.tobytes()) in known for image in second)

@@ -1,0 +1,97 @@
+"""Class names from the cells of a label column."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mnist_lit.errors import UserError, require
+from mnist_lit.files.limits import MAX_CLASSES
+
+_TRUTH_VALUES = {"true": 1.0, "false": 0.0}  # As pandas writes one-hot columns.
+_MISSING = {"nan", "na", "n/a", "#n/a", "null", "none", "?", "-", "inf", "-inf", "infinity"}
+# Fewer rows than this may well be one example of each class.
+_ROWS_TO_JUDGE_DISTINCT = 20
+
+
+def number(cell: str) -> float | None:
+    """The cell's value, with a decimal point or comma, or None if it is text."""
+    try:
+        return None if "_" in cell else float(cell.replace(",", "."))
+    except ValueError:
+        return _TRUTH_VALUES.get(cell.strip().lower())
+
+
+def class_name(cell: str) -> str:
+    """Spell a label one way: `7`, ` 7.0` and `7e0` are the same class."""
+    value = number(cell)
+    if value is None or not math.isfinite(value) or cell.strip().lower() in _TRUTH_VALUES:
+        return cell.strip()
+    # Decimal keeps long whole numbers apart, which float would merge.
+    return str(int(Decimal(cell.replace(",", "."))) if value.is_integer() else value)
+
+
+def _order(name: str) -> tuple[float, str]:
+    value = number(name)
+    return (value if value is not None and math.isfinite(value) else math.inf, name)
+
+
+@dataclass(frozen=True)
+class Labels:
+    names: tuple[str, ...]  # Numbers in order, then words in order.
+    codes: NDArray[np.int64]  # (N,) positions in `names`
+
+    @classmethod
+    def from_codes(cls, cells: Sequence[str], codes: NDArray[np.integer]) -> Self:
+        """Label row n with `cells[codes[n]]`."""
+        spelled = {code: class_name(cells[code]) for code in np.unique(codes).tolist()}
+        names = sorted(set(spelled.values()), key=_order)
+        position = {name: n for n, name in enumerate(names)}
+        renumber = np.zeros(len(cells), np.int64)
+        renumber[list(spelled)] = [position[name] for name in spelled.values()]
+        return cls(tuple(names), renumber[codes])
+
+    def counts(self) -> dict[str, int]:
+        return dict(zip(self.names, np.bincount(self.codes).tolist(), strict=True))
+
+    def first_row(self, name: str) -> int:
+        return int(np.argmax(self.codes == self.names.index(name)))
+
+    def fault(self) -> tuple[int, str] | None:
+        """The row of a label that is missing or mistyped, and what is wrong with it."""
+        words = [name for name in self.names if _order(name)[0] == math.inf]
+        among_numbers = len(words) < len(self.names)
+        counts = self.counts()
+        spellings: dict[str, str] = {}
+        for word in words:
+            if not word:
+                return self.first_row(word), "is empty"
+            # Symbols such as "-" and words such as "none" are real classes among other words.
+            if word in ("nan", "NaN") or (
+                among_numbers and word.lower() in _MISSING and set(map(str.lower, words)) <= _MISSING
+            ):
+                return self.first_row(word), f"holds {word!r}, which is no label"
+            if among_numbers and len(words) == 1 and counts[word] == 1 and len(self.names) > 2:
+                return self.first_row(word), f"holds {word!r}, but every other label is a number"
+            twin = spellings.setdefault(word.casefold(), word)
+            if twin != word and len(word) > 1:  # "a" and "A" are two classes of handwriting.
+                rare, usual = sorted((word, twin), key=counts.__getitem__)
+                return self.first_row(rare), f"holds {rare!r}, elsewhere spelled {usual!r}"
+        return None
+
+    def check_are_classes(self, path: Path) -> None:
+        classes, rows = len(self.names), len(self.codes)
+        if rows >= _ROWS_TO_JUDGE_DISTINCT and classes > 0.9 * rows:
+            raise UserError(
+                f"{path}: the labels are nearly all distinct ({classes:,} in {rows:,} rows), "
+                "so they look like ids. Name the right column with --data.label_column."
+            )
+        require(
+            classes <= MAX_CLASSES,
+            f"{path}: {classes:,} classes are over the limit of {MAX_CLASSES:,}.",
+        )

@@ -1,0 +1,1 @@
+"""The maths, the networks and the LightningModules."""

@@ -1,0 +1,1 @@
+"""Predictions to scores, and scores to the terminal, JSON and HTML."""

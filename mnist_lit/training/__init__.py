@@ -1,0 +1,1 @@
+"""What makes an update: optimizers, schedules, metrics and the fast path."""
