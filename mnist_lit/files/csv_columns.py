@@ -4,6 +4,7 @@ import math
 import re
 from collections import Counter
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -38,11 +39,13 @@ def columns_to_keep_as_text(head: Head, label_column: str | int | None) -> set[i
     return wordy | set(_odd_names(head)) | set(_chosen(head, label_column) or [])
 
 
-def assign(cells: Cells, label_column: str | int | None, shape: tuple[int, int] | None) -> Columns:
-    head = cells.head
+def is_image(count: int, shape: tuple[int, int] | None) -> bool:
+    """Whether so many columns make an image of the given shape, or else a square one."""
+    return count == math.prod(shape) if shape else count > 1 and math.isqrt(count) ** 2 == count
 
-    def fits(count: int) -> bool:
-        return count == math.prod(shape) if shape else count > 1 and math.isqrt(count) ** 2 == count
+
+def assign(cells: Cells, label_column: str | int | None, shape: tuple[int, int] | None) -> Columns:
+    head, fits = cells.head, partial(is_image, shape=shape)
 
     # 1. The option names the label.
     label = _chosen(head, label_column)

@@ -13,7 +13,7 @@ from mnist_lit.files.csv_cells import Cells
 from mnist_lit.files.csv_columns import Columns
 from mnist_lit.files.csv_lines import SEPARATORS, Head, Line, line_blocks, read_head
 from mnist_lit.files.image_set import ImageSet, compact
-from mnist_lit.files.labels import Labels
+from mnist_lit.files.labels import Labels, LabelUse
 
 _SAMPLE_LINES = 40
 
@@ -22,14 +22,15 @@ def read_csv(
     path: Path,
     label_column: str | int | None = None,
     image_shape: tuple[int, int] | None = None,
-    with_labels: bool = True,
+    labels: LabelUse = "expected",
 ) -> ImageSet:
-    """Read a table. Without `with_labels`, a label column is found but its cells are not used."""
     with closing(line_blocks(path)) as blocks:
         first: list[Line] = []
         while len(first) < _SAMPLE_LINES and (block := next(blocks, None)) is not None:
             first += block
         head = read_head(path, first[:_SAMPLE_LINES])
+        if labels != "expected" and csv_columns.is_image(head.width, image_shape):
+            label_column = None  # Every column is a pixel.
         try:
             as_text = csv_columns.columns_to_keep_as_text(head, label_column)
         except UserError as error:
@@ -38,10 +39,10 @@ def read_csv(
         cells = Cells(path, head, chain([rows], blocks), as_text)
     columns = csv_columns.assign(cells, label_column, image_shape)
     limits.check_pixels(path, len(columns.pixels))
-    labels = _labels(cells, columns.label) if with_labels and columns.label else None
+    found = _labels(cells, columns.label) if labels != "ignored" and columns.label else None
     pixels = compact(cells.matrix(columns.pixels)).reshape(-1, *columns.shape)
     names = tuple(head.names[column].lower() for column in columns.pixels) if head.names else ()
-    return ImageSet(path, pixels, labels, _describe(head, columns), cells.lines, names)
+    return ImageSet(path, pixels, found, _describe(head, columns), cells.lines, names)
 
 
 def _labels(cells: Cells, columns: list[int]) -> Labels:

@@ -14,6 +14,7 @@ from mnist_lit.files.labels import Labels
 from mnist_lit.files.streams import unpacked
 from mnist_lit.text import listing
 
+BUNDLED_MNIST = Path(__file__).parents[1] / "data" / "mnist"
 _TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 _IMAGES_NAME = re.compile(
     r"(?P<prefix>.*?)[-._]?(?P<split>train|t10k|test)[-._]images([-._]idx3[-._]\w+)?(\.gz|\.zip)?",
@@ -64,11 +65,11 @@ def labels_beside(images: Path) -> Path | None:
     return next((p for p in nearby if words(p.name) == wanted and p.is_file()), None)
 
 
-def find_splits(root: Path, prefix: str | None = None) -> dict[str, Path]:
-    """Map "train" and "test" to the image files in a folder, or up to two levels below it."""
-    for pattern in ("*", "*/*", "*/*/*"):
+def find_splits(root: Path, prefix: str | None = None, depth: int = 2) -> dict[str, Path]:
+    """Map "train" and "test" to the image files in a folder, or up to `depth` levels below it."""
+    for level in range(depth + 1):
         sets: dict[str, dict[str, Path]] = {}
-        for path in sorted(root.glob(pattern)):
+        for path in sorted(root.glob("*/" * level + "*")):
             if (match := _IMAGES_NAME.fullmatch(path.name)) and path.is_file():
                 folder = path.parent.parent if _IMAGES_NAME.match(path.parent.name) else path.parent
                 name = (folder.relative_to(root) / match["prefix"]).as_posix()

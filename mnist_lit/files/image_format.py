@@ -6,9 +6,9 @@ from typing import Any, Self
 import numpy as np
 
 from mnist_lit.errors import UserError, require
-from mnist_lit.files.image_set import Array, ImageSet
+from mnist_lit.files.image_set import Array, ImageSet, Scale
 from mnist_lit.files.look import Look
-from mnist_lit.files.scales import Scale, training_scale
+from mnist_lit.files.scales import training_scale
 from mnist_lit.text import listing
 
 _SAMPLE_PIXELS = 2**21
@@ -60,6 +60,11 @@ class ImageFormat:
     @property
     def shape(self) -> tuple[int, int]:
         return self.height, self.width
+
+    @property
+    def dimensions(self) -> tuple[int, int, int]:
+        """All that a network's size depends on."""
+        return self.height, self.width, len(self.class_names)
 
     @property
     def stored_shape(self) -> tuple[int, int]:

@@ -1,6 +1,7 @@
 """Images and labels as one file holds them."""
 
 import hashlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 from mnist_lit.files.labels import Labels
 
 Array = NDArray[Any]
+Scale = tuple[float, float]  # The values that stand for black and for white.
 
 
 @dataclass(frozen=True)
@@ -65,9 +67,16 @@ def compact(values: Array) -> Array:
         return small if np.array_equal(small, values) else values.astype(np.float32)
 
 
-def count_shared_images(first: Array, second: Array) -> int:
-    """Count the images of `second` that also occur in `first`."""
-    if first.dtype != second.dtype:
-        first, second = first.astype(np.float32), second.astype(np.float32)
-    known = {hash(image.tobytes()) for image in first}
-    return sum(hash(image.tobytes()) in known for image in second)
+def count_shared_images(first: tuple[Array, Scale], second: tuple[Array, Scale]) -> int:
+    """Count the images of `second` that also occur in `first`, at 256 levels if scales differ."""
+    alike = first[1] == second[1] and first[0].dtype == second[0].dtype
+
+    def digests(pixels: Array, scale: Scale) -> Iterator[int]:
+        for block in np.array_split(pixels, 1 + pixels.size // 2**22):
+            if not alike:
+                levels = (block.astype(np.float32) - scale[0]) * (255 / (scale[1] - scale[0]))
+                block = levels.round().astype(np.int16)
+            yield from (hash(image.tobytes()) for image in block)
+
+    known = set(digests(*first))
+    return sum(digest in known for digest in digests(*second))

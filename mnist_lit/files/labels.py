@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,9 @@ from numpy.typing import NDArray
 from mnist_lit.errors import UserError, require
 from mnist_lit.files.limits import MAX_CLASSES
 
+# expected: a column that label_column names must be there. optional: the file may lack it, as a
+# competition's test file does. ignored: it may lack it, and its cells are not looked at.
+LabelUse = Literal["expected", "optional", "ignored"]
 _TRUTH_VALUES = {"true": 1.0, "false": 0.0}  # As pandas writes one-hot columns.
 _MISSING = {"nan", "na", "n/a", "#n/a", "null", "none", "?", "-", "inf", "-inf", "infinity"}
 # Fewer rows than this may well be one example of each class.

@@ -3,9 +3,8 @@
 import numpy as np
 
 from mnist_lit.errors import UserError, require
-from mnist_lit.files.image_set import ImageSet
+from mnist_lit.files.image_set import ImageSet, Scale
 
-Scale = tuple[float, float]
 USUAL_SCALES: tuple[Scale, ...] = ((0, 1), (-1, 1), (0, 16), (0, 255))
 _CURE = "State the file's scale with --data.pixel_range=[LOW,HIGH]."
 

@@ -1,0 +1,75 @@
+"""Distort whole blocks of images with one `grid_sample`."""
+
+import math
+from dataclasses import dataclass
+from functools import cache
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from mnist_lit.errors import require
+
+_CONTROL_POINTS = 5  # Along each side: the elastic field is smooth between them.
+_AFFINE_DRAWS = 7
+
+
+@dataclass(frozen=True)
+class Augmentation:
+    shift: float = 0
+    rotate: float = 0
+    zoom: float = 0
+    shear: float = 0
+    elastic: float = 0
+    flip: bool = False
+
+    def __post_init__(self) -> None:
+        for name in ("shift", "rotate", "shear", "elastic"):
+            require(0 <= getattr(self, name) < math.inf, f"data.{name} must be 0 or more.")
+        require(0 <= self.zoom < 1, "data.zoom must be at least 0 and under 1.")
+
+    def __bool__(self) -> bool:
+        return self != Augmentation()
+
+    def draw(self, count: int, generator: torch.Generator) -> Tensor:
+        """(count, draws) uniform in -1..1: everything random about each image's distortion."""
+        draws = _AFFINE_DRAWS + (2 * _CONTROL_POINTS**2 if self.elastic else 0)
+        return torch.rand(count, draws, generator=generator, device=generator.device) * 2 - 1
+
+    def apply(self, images: Tensor, draws: Tensor, blank_ground: bool) -> Tensor:
+        """Distort images (n, 1, H, W). New pixels are 0 on a blank ground, else the border's."""
+        count, _, height, width = images.shape
+        angle = draws[:, 0] * math.radians(self.rotate)
+        zoom_x, zoom_y = (1 + draws[:, 1:3] * self.zoom).unbind(1)
+        slant = draws[:, 3] * self.shear
+        shift = draws[:, 4:6] * self.shift
+        if not (self.rotate or self.zoom or self.shear or self.elastic):
+            shift = shift.round()  # Whole pixels keep the image sharp.
+        if self.flip:
+            zoom_x = torch.where(draws[:, 6] < 0, -zoom_x, zoom_x)
+        cos, sin = angle.cos(), angle.sin()
+        # Where each pixel is read from, in pixels from the centre, as weights on x, y and 1.
+        from_x = torch.stack([cos * zoom_x, (slant * cos - sin) * zoom_y, shift[:, 0]], 1)
+        from_y = torch.stack([sin * zoom_x, (slant * sin + cos) * zoom_y, shift[:, 1]], 1)
+        bends = draws[:, _AFFINE_DRAWS:].mul(self.elastic * math.sqrt(3))  # Variance elastic².
+        bend_x, bend_y = bends.tensor_split(2, dim=1)
+        weights = torch.stack(  # (n, 2, fields), in grid_sample's units of half an image
+            [torch.cat([from_x, bend_x], 1) * 2 / width, torch.cat([from_y, bend_y], 1) * 2 / height],
+            dim=1,
+        )
+        grid = weights @ _fields(height, width, images.device)[: weights.shape[2]]  # (n, 2, H*W)
+        grid = grid.view(count, 2, height, width).permute(0, 2, 3, 1)
+        padding = "zeros" if blank_ground else "border"
+        return F.grid_sample(images, grid, padding_mode=padding, align_corners=False)
+
+
+@cache
+def _fields(height: int, width: int, device: torch.device) -> Tensor:
+    """(fields, H*W): x, y, 1, then one smooth bump for each control point."""
+    y, x = torch.meshgrid(
+        torch.arange(height) - (height - 1) / 2, torch.arange(width) - (width - 1) / 2, indexing="ij"
+    )
+    points = torch.eye(_CONTROL_POINTS**2).view(-1, 1, _CONTROL_POINTS, _CONTROL_POINTS)
+    bumps = F.interpolate(points, (height, width), mode="bicubic", align_corners=True).flatten(1)
+    bumps /= bumps.square().sum(0).mean().sqrt()  # Unit draws move a pixel by 1 on average.
+    return torch.cat([torch.stack([x, y, torch.ones_like(x)]).flatten(1), bumps]).to(device)

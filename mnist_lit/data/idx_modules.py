@@ -1,0 +1,63 @@
+"""Folders of IDX files, and the MNIST that ships with the package."""
+
+from abc import abstractmethod
+from pathlib import Path
+from typing import Any
+
+from mnist_lit.data.base import ImageDataModule
+from mnist_lit.errors import require
+from mnist_lit.files.idx import BUNDLED_MNIST, find_splits, read_idx
+from mnist_lit.files.image_set import ImageSet
+
+
+class IDXFolder(ImageDataModule):
+    @abstractmethod
+    def files(self) -> dict[str, Path]:
+        """The image files for "train" and, if there is one, "test"."""
+
+    def read_train(self) -> ImageSet:
+        return read_idx(self.files()["train"])
+
+    def read_test(self) -> ImageSet | None:
+        path = self.files().get("test")
+        return None if path is None else read_idx(path)
+
+
+class MNISTDataModule(IDXFolder):
+    """MNIST's handwritten digits, which ship with the package."""
+
+    def files(self) -> dict[str, Path]:
+        return find_splits(BUNDLED_MNIST)
+
+
+class IDXDataModule(IDXFolder):
+    def __init__(
+        self,
+        root: str | Path,
+        prefix: str | None = None,
+        pixel_range: tuple[float, float] | None = None,
+        transpose: bool | None = None,
+        **options: Any,
+    ) -> None:
+        """Any folder of IDX files, such as KMNIST or EMNIST.
+
+        Args:
+            root: The folder of train-images-idx3-ubyte and its fellows, gzipped or plain.
+            prefix: Which data set, where the folder holds several, such as emnist-letters.
+            pixel_range: [low, high] of the files' scale. By default it is found.
+            transpose: The files hold each image column by column, as EMNIST does.
+        """
+        super().__init__(**options)
+        self.root = Path(root).expanduser()
+        self.prefix = prefix
+        self.pixel_range = pixel_range
+        self.transpose = transpose
+
+    def files(self) -> dict[str, Path]:
+        files = find_splits(self.root, self.prefix)
+        require(bool(files), f"{self.root} holds no files named like train-images-idx3-ubyte.")
+        return files
+
+    def read_train(self) -> ImageSet:
+        require("train" in self.files(), f"{self.root} holds test images, but no training images.")
+        return super().read_train()

@@ -1,0 +1,33 @@
+"""Dropout masks that repeat from a seed, on any number of processes."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from mnist_lit.data import seeds
+
+
+class Dropout:
+    def __init__(self, share: float, widths: Sequence[int]) -> None:
+        self.share, self.widths = share, list(widths)
+        self.generator: torch.Generator | None = None
+        self.rank, self.processes = 0, 1
+
+    def start(self, device: torch.device, rank: int, processes: int) -> None:
+        self.generator = torch.Generator(device) if self.share else None
+        self.rank, self.processes = rank, processes
+
+    def reseed(self, seed: int, epoch: int, batch: int) -> None:
+        if self.generator is not None:
+            seeds.reseed(self.generator, seed, seeds.DROPOUT, epoch, batch)
+
+    def masks(self, x: Tensor) -> Sequence[Tensor]:
+        """One mask (N, width) a hidden layer: 0 to drop a unit, 1 / (1 - share) to keep it."""
+        if not self.share:
+            return ()
+        # Drawn for the global batch, so that a row's mask is the same whichever process has it.
+        size = (x.shape[0] * self.processes, sum(self.widths))
+        noise = torch.rand(size, generator=self.generator, device=x.device)
+        kept = noise[self.rank :: self.processes].ge_(self.share).to(x.dtype)
+        return kept.div_(1 - self.share).split_with_sizes(self.widths, dim=1)

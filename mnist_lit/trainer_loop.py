@@ -1,0 +1,82 @@
+"""The counters of Lightning's fit loop. No other file touches the Trainer's private parts."""
+
+from typing import Any
+
+from lightning.pytorch import Trainer
+from lightning.pytorch.callbacks import ModelCheckpoint
+
+
+def position(trainer: Trainer) -> tuple[int, int]:
+    """The epoch, and how many of its batches are done."""
+    return trainer.current_epoch, trainer.fit_loop.epoch_loop.batch_progress.current.processed
+
+
+def batches_until_event(trainer: Trainer) -> int:
+    """How many batches from now the Trainer next validates, saves, stops or ends the epoch.
+
+    0 means that the batch just done is such a batch.
+    """
+    _, done = position(trainer)
+    distances = [trainer.num_training_batches - done]
+    if trainer.max_steps != -1:
+        distances.append(trainer.max_steps - trainer.global_step)
+    if trainer.enable_validation and trainer.val_check_batch:
+        across_epochs = trainer.check_val_every_n_epoch is None
+        count = trainer.fit_loop.total_batch_idx + 1 if across_epochs else done
+        distances.append(-count % trainer.val_check_batch)
+    for callback in trainer.checkpoint_callbacks:
+        if isinstance(callback, ModelCheckpoint) and callback._every_n_train_steps:
+            distances.append(-trainer.global_step % callback._every_n_train_steps)
+    return int(min(distances))
+
+
+def count_updates(trainer: Trainer, count: int) -> None:
+    """Tell the Trainer of batches that were taken from its loader and learnt without it."""
+    loop, fetcher = trainer.fit_loop.epoch_loop, trainer.fit_loop._data_fetcher
+    assert fetcher is not None
+    fetcher.fetched += count
+    loop.batch_progress.increment_by(count)
+    loop._batches_that_stepped += count
+    if trainer.lightning_module.automatic_optimization:
+        loop.automatic_optimization.optim_progress.optimizer.step.increment_by(count)
+    else:
+        loop.manual_optimization.optim_step_progress.increment_by(count)
+
+
+def detects_anomalies(trainer: Trainer) -> bool:
+    return bool(trainer._detect_anomaly)
+
+
+def resume_position(trainer: Trainer) -> tuple[int, int]:
+    """The epoch and batch at which a checkpoint that is saved now goes on."""
+    epoch = max(trainer.fit_loop.epoch_progress.total.ready - 1, 0)
+    _, done = position(trainer)
+    return (epoch + 1, 0) if done >= trainer.num_training_batches else (epoch, done)
+
+
+def set_saved_position(checkpoint: dict[str, Any], epoch: int, batch: int) -> None:
+    """Make a checkpoint's counters say plainly where the run goes on.
+
+    Left to itself, Lightning counts an epoch that `max_steps` or `max_time` cut short as done,
+    and under `max_steps` it counts the last epoch again.
+    """
+    loop = checkpoint["loops"]["fit_loop"]
+    epochs, batches = loop["epoch_progress"], loop["epoch_loop.batch_progress"]
+    for counters, value in (
+        (epochs["total"], epoch),
+        (epochs["current"], epoch),
+        (batches["total"], batches["total"]["processed"]),
+        (batches["current"], batch),
+    ):
+        counters.update(dict.fromkeys(counters, value))
+    batches["is_last_batch"] = False
+    loop["epoch_loop.state_dict"]["_batches_that_stepped"] = checkpoint["global_step"]
+    for counters in ("total", "current"):  # No validation is under way.
+        progress = loop["epoch_loop.val_loop.batch_progress"]
+        progress[counters] = dict.fromkeys(progress[counters], 0)
+
+
+def keep_position(trainer: Trainer) -> None:
+    """At the start of training, stop the loop from rewinding an epoch that is under way."""
+    trainer.fit_loop.epoch_loop.restarting = position(trainer)[1] > 0
+    trainer.fit_loop.epoch_loop.update_restart_stage()
