@@ -8,7 +8,7 @@ from lightning.pytorch.callbacks import ModelCheckpoint
 
 def position(trainer: Trainer) -> tuple[int, int]:
     """The epoch, and how many of its batches are done."""
-    return trainer.current_epoch, trainer.fit_loop.epoch_loop.batch_progress.current.processed
+    return trainer.current_epoch, trainer.fit_loop.epoch_loop.batch_progress.current.processed  # type: ignore[attr-defined]
 
 
 def batches_until_event(trainer: Trainer) -> int:

@@ -54,7 +54,10 @@ class Augmentation:
         bends = draws[:, _AFFINE_DRAWS:].mul(self.elastic * math.sqrt(3))  # Variance elastic².
         bend_x, bend_y = bends.tensor_split(2, dim=1)
         weights = torch.stack(  # (n, 2, fields), in grid_sample's units of half an image
-            [torch.cat([from_x, bend_x], 1) * 2 / width, torch.cat([from_y, bend_y], 1) * 2 / height],
+            [
+                torch.cat([from_x, bend_x], 1) * 2 / width,
+                torch.cat([from_y, bend_y], 1) * 2 / height,
+            ],
             dim=1,
         )
         grid = weights @ _fields(height, width, images.device)[: weights.shape[2]]  # (n, 2, H*W)
@@ -67,7 +70,9 @@ class Augmentation:
 def _fields(height: int, width: int, device: torch.device) -> Tensor:
     """(fields, H*W): x, y, 1, then one smooth bump for each control point."""
     y, x = torch.meshgrid(
-        torch.arange(height) - (height - 1) / 2, torch.arange(width) - (width - 1) / 2, indexing="ij"
+        torch.arange(height) - (height - 1) / 2,
+        torch.arange(width) - (width - 1) / 2,
+        indexing="ij",
     )
     points = torch.eye(_CONTROL_POINTS**2).view(-1, 1, _CONTROL_POINTS, _CONTROL_POINTS)
     bumps = F.interpolate(points, (height, width), mode="bicubic", align_corners=True).flatten(1)

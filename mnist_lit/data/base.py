@@ -15,7 +15,7 @@ from mnist_lit.data.batches import Batches
 from mnist_lit.data.splits import Split, stratified_split
 from mnist_lit.errors import require
 from mnist_lit.files.image_format import ImageFormat
-from mnist_lit.files.image_set import Array, ImageSet, Scale, count_shared_images
+from mnist_lit.files.image_set import Array, ImageSet, Scale
 from mnist_lit.files.scales import matching_scale
 from mnist_lit.trainer_loop import position
 
@@ -98,13 +98,6 @@ class ImageDataModule(LightningDataModule, ABC):
         return self.test_images is not None and self.test_images.labels is not None
 
     @cached_property
-    def test_rows_seen_in_training(self) -> int:
-        train, test = self.split("train"), self.split("test")
-        return count_shared_images(
-            (train.pixels.cpu().numpy(), train.scale), (test.pixels.cpu().numpy(), test.scale)
-        )
-
-    @cached_property
     def rows(self) -> dict[SplitName, Array]:
         """The training file's rows for training and for validation."""
         assert self.train_images.labels is not None
@@ -126,12 +119,12 @@ class ImageDataModule(LightningDataModule, ABC):
         assert isinstance(model.image_format, ImageFormat)
         return model.image_format
 
-    def split(self, name: SplitName) -> Split:
-        """A split in the model's format, on the Trainer's device."""
+    def split(self, name: SplitName, image_format: ImageFormat | None = None) -> Split:
+        """A split in a format, by default the model's, on the Trainer's device."""
         images = self.test_images if name == "test" else self.train_images
         require(name != "test" or self.has_test_labels, "there are no test labels to test on.")
         assert images is not None
-        image_format = self.image_format
+        image_format = image_format or self.image_format
         device = self.trainer.strategy.root_device if self.trainer else torch.device("cpu")
         if (key := (name == "test", image_format, device)) not in self._splits:
             self._splits[key] = Split(
@@ -159,7 +152,7 @@ class ImageDataModule(LightningDataModule, ABC):
 
     def train_dataloader(self) -> Batches:
         trainer, look = self.trainer, self.image_format.look
-        repeat_batches = trainer is not None and trainer.overfit_batches > 0
+        repeat_batches = getattr(trainer, "overfit_batches", 0) > 0
         passes = itertools.count()  # Outside a Trainer, each pass is the next epoch.
         return replace(
             self._batches(self.split("train"), self.batch_size),
@@ -173,27 +166,30 @@ class ImageDataModule(LightningDataModule, ABC):
     def val_dataloader(self) -> Batches | list[Batches]:
         if not len(self.rows["val"]):
             return []
-        return self._evaluation_batches("val", self.trainer and self.trainer.limit_val_batches)
+        return self._evaluation_batches("val", getattr(self.trainer, "limit_val_batches", 1.0))
 
     def test_dataloader(self) -> Batches:
-        return self._evaluation_batches("test", self.trainer and self.trainer.limit_test_batches)
+        return self._evaluation_batches("test", getattr(self.trainer, "limit_test_batches", 1.0))
 
     def state_dict(self) -> dict[str, Any]:
         return {"seed": self.seed, "fingerprint": self.train_images.fingerprint}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         if self.trainer is not None and self.trainer.state.fn == "fit":
-            require(
-                state_dict["fingerprint"] == self.train_images.fingerprint,
-                f"{self.train_images.path} is not the data that the run was trained on: its "
-                "images or labels have changed. Restore it, or start a new run.",
-            )
+            self.check_unchanged(state_dict)
             self.seed = state_dict["seed"]
 
-    def _evaluation_batches(self, name: SplitName, limit: float | None) -> Batches:
+    def check_unchanged(self, state_dict: dict[str, Any]) -> None:
+        require(
+            state_dict.get("fingerprint") == self.train_images.fingerprint,
+            f"{self.train_images.path} is not the training data of the run: its images or labels "
+            "have changed. Restore it, or start a new run.",
+        )
+
+    def _evaluation_batches(self, name: SplitName, limit: float) -> Batches:
         split = self.split(name)
         # A Trainer limit counts batches of the size that the user chose.
-        limited = isinstance(limit, int) or (limit is not None and limit < 1)
+        limited = isinstance(limit, int) or limit < 1
         large = max(self.batch_size, _EVALUATION_PIXELS // split.pixels[0].numel())
         return self._batches(split, self.batch_size if limited else large)
 

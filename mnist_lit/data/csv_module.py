@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from mnist_lit.data.base import ImageDataModule
-from mnist_lit.errors import require
+from mnist_lit.errors import UserError, require
 from mnist_lit.files.image_set import ImageSet
 from mnist_lit.files.read import read_images
 
@@ -12,7 +12,7 @@ from mnist_lit.files.read import read_images
 class CSVDataModule(ImageDataModule):
     def __init__(
         self,
-        train: str | Path,
+        train: str | Path | None = None,
         test: str | Path | None = None,
         label_column: int | str | None = None,
         image_shape: tuple[int, int] | None = None,
@@ -33,7 +33,7 @@ class CSVDataModule(ImageDataModule):
         """
         super().__init__(**options)
         require(min(image_shape or [1]) > 0, "data.image_shape must be two positive numbers.")
-        self.train = Path(train).expanduser()
+        self.train = None if train is None else Path(train).expanduser()
         self.test = None if test is None else Path(test).expanduser()
         self.label_column = label_column
         self.image_shape = image_shape and (image_shape[0], image_shape[1])
@@ -41,6 +41,8 @@ class CSVDataModule(ImageDataModule):
         self.transpose = transpose
 
     def read_train(self) -> ImageSet:
+        if self.train is None:
+            raise UserError("name the training file with --data.train=FILE.")
         return read_images(self.train, self.label_column, self.image_shape)
 
     def read_test(self) -> ImageSet | None:

@@ -1,13 +1,13 @@
 """Fashion-MNIST: found on this machine, or downloaded once."""
 
 import socket
+import sys
 import tempfile
 from contextlib import redirect_stdout
 from dataclasses import replace
 from functools import cached_property
 from http.client import HTTPException
 from pathlib import Path
-import sys
 from typing import Any
 
 from platformdirs import user_cache_path

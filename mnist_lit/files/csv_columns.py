@@ -68,7 +68,9 @@ def assign(cells: Cells, label_column: str | int | None, shape: tuple[int, int] 
         require(len(named) < 2, f"{cells.path}: {names} could each be the label. {_CURE}.")
         label, rest = named or None, [column for column in rest if column not in named]
     # 4. Leading columns that number the rows are left out.
-    while not fits(len(rest)) and _is_index(cells, rest[0], label is not None or not fits(len(rest) - 1)):
+    while not fits(len(rest)) and _is_index(
+        cells, rest[0], label is not None or not fits(len(rest) - 1)
+    ):
         rest = rest[1:]
     # 5. A block at either end with a single 1 in each row is a one-hot label.
     if label is None and (len(cells) > 4 or not (fits(len(rest)) or fits(len(rest) - 1))):
@@ -84,7 +86,7 @@ def assign(cells: Cells, label_column: str | int | None, shape: tuple[int, int] 
     if label is not None and fits(len(set(pixels) - set(odd))):
         pixels = [column for column in pixels if column not in odd]
     # 8. What is left is the image.
-    if not fits(len(pixels)) or (label is None and odd and any(_plain_name(head, c) for c in odd)):
+    if not fits(len(pixels)) or any(_plain_name(head, c) for c in odd if c in pixels):
         wanted = f"a {shape[0]}x{shape[1]} image" if shape else "a square image"
         raise UserError(
             f"{cells.path}: of its {head.width:,} columns, {len(pixels) - len(odd):,} could be "
@@ -157,7 +159,7 @@ def _is_one_hot(cells: Cells, block: list[int]) -> bool:
 
 
 def _end_with_label(cells: Cells, columns: list[int]) -> int:
-    """A corner pixel takes values much as its neighbour or the far corner does; a label does not."""
+    """A corner pixel takes values like its neighbour's or the far corner's. A label does not."""
     ends = (columns[0], columns[-1])
     values = [cells.numbers(column) for column in ends]
     wordy = [bool(np.isnan(end).mean() > 0.5) for end in values]
@@ -178,7 +180,7 @@ def _end_with_label(cells: Cells, columns: list[int]) -> int:
             found.append(ends[end])
     require(
         len(found) == 1,
-        f"{cells.path}: cannot tell whether the label is in the first or the last column.\n{_CURE}.",
+        f"{cells.path}: cannot tell whether the label is the first or the last column.\n{_CURE}.",
     )
     return found[0]
 

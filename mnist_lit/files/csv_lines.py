@@ -30,7 +30,7 @@ def line_blocks(path: Path) -> Generator[list[Line], None, None]:
                 rest = text.readline(limits.MAX_LINE_CHARACTERS)
                 require(
                     len(rest) < limits.MAX_LINE_CHARACTERS,
-                    f"{path}: a line is over the limit of {limits.MAX_LINE_CHARACTERS:,} characters.",
+                    f"{path}: a line is over the limit of {limits.MAX_LINE_CHARACTERS >> 20} MiB.",
                 )
                 require("\0" not in block and "\0" not in rest, _not_text(path))
                 lines = (block + rest).removesuffix("\n").split("\n")
@@ -95,9 +95,8 @@ def read_head(path: Path, lines: list[Line]) -> Head:
         if separator == " " and not names[0]:
             names.pop(0)
         filled = [name for name in names if name]
-        if abs(len(filled) - width) > 1 and len(filled) < min(_WIDEST_TITLE, 0.75 * width):
-            names = None
-        elif len(names) != width and width < _WIDEST_TITLE and abs(len(names) - width) > 1:
+        fewest = _WIDEST_TITLE if width < _WIDEST_TITLE else min(_WIDEST_TITLE, 0.75 * width)
+        if abs(len(filled) - width) > 1 and len(filled) < fewest:
             names = None
         elif len(set(filled)) < len(filled) / 2:  # Not names: a row of "?" or "NA".
             names, start = None, start - 1
@@ -159,7 +158,6 @@ def _fit_names(names: list[str], width: int, rows: list[list[str]]) -> list[str]
     """Account for a header that is one cell off the rows."""
     if len(names) == width - 1:  # R leaves the column of row names unnamed.
         return ["", *names] if len({row[0] for row in rows}) == len(rows) else [*names, ""]
-    if len(names) == width + 1 and not re.search(r"\d", names[-1]):
-        if all(len(row) <= width for row in rows):  # A label column that is left empty.
-            return names[:-1]
+    if len(names) == width + 1 == max(map(len, rows)) + 1 and not re.search(r"\d", names[-1]):
+        return names[:-1]  # A label column that is left empty.
     return names

@@ -47,7 +47,9 @@ def read_csv(
 
 def _labels(cells: Cells, columns: list[int]) -> Labels:
     if len(columns) > 1:
-        return Labels.from_codes(_one_hot_names(cells.head, columns), cells.matrix(columns).argmax(1))
+        return Labels.from_codes(
+            _one_hot_names(cells.head, columns), cells.matrix(columns).argmax(1)
+        )
     if text := cells.text.get(columns[0]):
         labels = Labels.from_codes(text.values, text.codes)
     else:
@@ -63,7 +65,7 @@ def _one_hot_names(head: Head, columns: list[int]) -> list[str]:
     names = [head.names[column] for column in columns] if head.names else []
     if len(set(names)) < len(columns) or all(name.isdecimal() for name in names):
         return [str(n) for n in range(len(columns))]
-    shared = os.path.commonprefix(names)
+    shared = os.path.commonprefix(names)  # noqa: RUF071  These are no paths.
     numbered = all(name[len(shared) :].isdecimal() for name in names)
     cut = len(shared.rstrip("0123456789")) if numbered else max(map(shared.rfind, "_ .=")) + 1
     return [name[cut:] for name in names]

@@ -95,7 +95,9 @@ class ImageFormat:
             known |= {str(n): n for n in range(len(self.class_names))}
         known |= {name: n for n, name in enumerate(self.class_names)}
         names = images.labels.names
-        found = [known.get(name, known.get(name.casefold()) if len(name) > 1 else None) for name in names]
+        found = [
+            known.get(name, known.get(name.casefold()) if len(name) > 1 else None) for name in names
+        ]
         if unseen := [name for name, index in zip(names, found, strict=True) if index is None]:
             raise UserError(
                 f"{images.path}: {images.place(images.labels.first_row(unseen[0]))} has a label "

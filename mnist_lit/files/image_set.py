@@ -32,6 +32,16 @@ class ImageSet:
     def value_range(self) -> tuple[float, float]:
         return float(self.pixels.min()), float(self.pixels.max())
 
+    @property
+    def pixel_sum(self) -> float:
+        """The sum of the values as the file spells them, to the 7 digits that float32 keeps."""
+        if self.pixels.dtype == np.uint8:
+            return float(self.pixels.sum(dtype=np.int64))
+        values, counts = np.unique(self.pixels, return_counts=True)
+        if len(values) > 2**16:  # Such rounding errors are many, and cancel out.
+            return float(self.pixels.sum(dtype=float))
+        return round(float(values.astype(str).astype(float) @ counts), 9)
+
     @cached_property
     def fingerprint(self) -> str:
         """A digest of the content, the same from any layout of the same rows."""

@@ -76,7 +76,9 @@ class Labels:
                 return self.first_row(word), "is empty"
             # Symbols such as "-" and words such as "none" are real classes among other words.
             if word in ("nan", "NaN") or (
-                among_numbers and word.lower() in _MISSING and set(map(str.lower, words)) <= _MISSING
+                among_numbers
+                and word.lower() in _MISSING
+                and set(map(str.lower, words)) <= _MISSING
             ):
                 return self.first_row(word), f"holds {word!r}, which is no label"
             if among_numbers and len(words) == 1 and counts[word] == 1 and len(self.names) > 2:

@@ -28,11 +28,12 @@ class Look:
         if light_ground:
             images, corners = 1 - images, 1 - corners
         figure = images > 0.1
-        spans = [_span(figure.any(axis)) for axis in (1, 2)]
+        spans = [_span(np.asarray(figure.any(axis))) for axis in (1, 2)]
         # No pen stroke is as wide as two fifths of the frame.
         window = [math.ceil(0.4 * side) for side in images.shape[1:]]
         wide = sliding_window_view(figure, window[1], axis=2).all(-1)
-        solid = sliding_window_view(wide, window[0], axis=1).all(-1).any((1, 2)).mean() > 0.35
+        blocks = sliding_window_view(wide, window[0], axis=1).all(-1)
+        solid = np.mean(np.any(blocks, axis=(1, 2))) > 0.35
         return cls(
             kind="scene" if (corners > 0.1).mean() > 0.25 else "object" if solid else "ink",
             light_ground=light_ground,

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from mnist_lit.files.idx import is_idx, read_idx
+from mnist_lit.files.idx import is_idx, labels_beside, read_idx
 from mnist_lit.files.image_set import ImageSet
 from mnist_lit.files.labels import LabelUse
 
@@ -18,3 +18,8 @@ def read_images(
     from mnist_lit.files.csv_table import read_csv  # pandas takes a while to import.
 
     return read_csv(path, label_column, image_shape, labels)
+
+
+def files_read(path: Path) -> list[Path]:
+    """A data file, and the file of labels that goes with it."""
+    return [path, *filter(None, [labels_beside(path)])]

@@ -17,9 +17,7 @@ from mnist_lit.text import listing
 def unpacked(path: Path) -> Iterator[IO[bytes]]:
     """Yield the file's content. A fault while reading it becomes a UserError."""
     try:
-        require(
-            path.is_file() or not path.exists(), f"{path} is a folder or a pipe. Name a file."
-        )
+        require(path.is_file() or not path.exists(), f"{path} is a folder or a pipe. Name a file.")
         limits.check_unpacked_size(path, path.stat().st_size)
         with path.open("rb") as file:
             magic = file.peek(4)[:4]

@@ -25,6 +25,8 @@ from mnist_lit.training.history import History, gather_rows
 from mnist_lit.training.optimizers import SGD, AdamW
 from mnist_lit.training.schedule import Schedule, Shape
 
+_USUAL_RATES = {"sgd": 0.1, "adamw": 0.005}
+
 
 class Classifier(LightningModule, ABC):
     network: nn.Module
@@ -32,16 +34,16 @@ class Classifier(LightningModule, ABC):
     def __init__(
         self,
         hidden: Sequence[int],
-        lr: float,
         optimizer: Literal["sgd", "adamw"],
+        lr: float | None = None,
         momentum: float = 0.9,
         nesterov: bool = True,
         beta2: float = 0.999,
-        weight_decay: float = 0.0,
+        weight_decay: float = 0.0005,
         schedule: Shape = "linear",
         warmup: float = 0.1,
         dropout: float = 0.0,
-        label_smoothing: float = 0.1,
+        label_smoothing: float = 0.05,
         standardize: bool = True,
         fast_path: bool = True,
     ) -> None:
@@ -49,8 +51,8 @@ class Classifier(LightningModule, ABC):
 
         Args:
             hidden: Widths of the hidden dense layers.
-            lr: The learning rate, at the schedule's peak.
             optimizer: Stochastic gradient descent, or AdamW.
+            lr: The learning rate at the schedule's peak. By default 0.1 for SGD, 0.005 for AdamW.
             momentum: SGD's momentum (0 is plain SGD), or AdamW's first beta.
             nesterov: Use Nesterov's form of SGD's momentum.
             beta2: AdamW's second beta.
@@ -66,7 +68,7 @@ class Classifier(LightningModule, ABC):
         super().__init__()
         self.save_hyperparameters()
         check_widths("hidden", hidden)
-        require(0 < lr < math.inf, f"model.lr must be above 0, not {lr}.")
+        require(lr is None or 0 < lr < math.inf, f"model.lr must be above 0, not {lr}.")
         require(0 <= weight_decay < math.inf, "model.weight_decay must be 0 or more.")
         require(optimizer in ("sgd", "adamw"), "model.optimizer must be sgd or adamw.")
         require(schedule in Schedule.SHAPES, f"model.schedule must be one of {Schedule.SHAPES}.")
@@ -97,7 +99,7 @@ class Classifier(LightningModule, ABC):
         old: ImageFormat | None = getattr(self, "image_format", None)
         self.image_format: ImageFormat = image_format
         if old is None or old.dimensions != image_format.dimensions:
-            self.network = self.build_network(image_format).to(self.device, self.dtype)
+            self.network = self.build_network(image_format).to(self.device, self.dtype)  # type: ignore[arg-type]
         if self.standardize:
             like = next(self.network.parameters()).detach()
             self.register_buffer("gain", like.new_tensor(1 / image_format.std))
@@ -118,7 +120,9 @@ class Classifier(LightningModule, ABC):
     def loss(self, x: Tensor, labels: Tensor, rows: float) -> tuple[Tensor, Tensor]:
         """The training loss and the logits, for the network's input `x`."""
         logits = self.network(x, self.dropout.masks(x))
-        total = F.cross_entropy(logits, labels, reduction="sum", label_smoothing=self.label_smoothing)
+        total = F.cross_entropy(
+            logits, labels, reduction="sum", label_smoothing=self.label_smoothing
+        )
         return total / rows, logits.detach()
 
     def learner(self) -> Learner:
@@ -154,10 +158,11 @@ class Classifier(LightningModule, ABC):
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
         h, parameters = self.hparams, list(self.parameters())
+        lr = h["lr"] or _USUAL_RATES[h["optimizer"]]
         optimizer = (
-            SGD(parameters, h["lr"], h["momentum"], h["nesterov"], h["weight_decay"])
+            SGD(parameters, lr, h["momentum"], h["nesterov"], h["weight_decay"])
             if h["optimizer"] == "sgd"
-            else AdamW(parameters, h["lr"], (h["momentum"], h["beta2"]), h["weight_decay"])
+            else AdamW(parameters, lr, (h["momentum"], h["beta2"]), h["weight_decay"])
         )
         steps = math.inf if h["schedule"] == "constant" else self.trainer.estimated_stepping_batches
         schedule = Schedule(optimizer, h["schedule"], h["warmup"], steps)
@@ -175,7 +180,9 @@ class Classifier(LightningModule, ABC):
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor | None:
         images, labels = batch
         with small_products_on_one_thread(images):
-            loss, logits = self.loss(self.network_input(images), labels, self.rows_per_process(labels))
+            loss, logits = self.loss(
+                self.network_input(images), labels, self.rows_per_process(labels)
+            )
         self.history.add_updates(self.trainer, logits[None], labels[None])
         return loss
 

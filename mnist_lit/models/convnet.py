@@ -16,7 +16,6 @@ class ConvNet(Classifier):
         first_kernel: int = 5,
         first_stride: int = 1,
         hidden: Sequence[int] = (128,),
-        lr: float = 0.005,
         optimizer: Literal["sgd", "adamw"] = "adamw",
         **options: Any,
     ) -> None:
@@ -27,14 +26,13 @@ class ConvNet(Classifier):
             first_kernel: Side of the first convolution's kernel. The others are 3x3.
             first_stride: Stride of the first convolution. Over 1, it replaces that stage's pooling.
             hidden: Widths of the hidden dense layers.
-            lr: The learning rate, at the schedule's peak. SGD wants about 0.1.
             optimizer: Stochastic gradient descent, or AdamW.
         """
         require(bool(stages) and all(stages), "model.stages needs a convolution in each stage.")
         check_widths("stages", [channels for stage in stages for channels in stage])
         require(first_kernel > 0 and first_kernel % 2 == 1, "model.first_kernel must be odd.")
         require(first_stride > 0, "model.first_stride must be 1 or more.")
-        super().__init__(hidden, lr, optimizer, **options)
+        super().__init__(hidden, optimizer, **options)
 
     def build_network(self, image_format: ImageFormat) -> Convolutional:
         h = self.hparams

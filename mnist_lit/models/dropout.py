@@ -27,7 +27,9 @@ class Dropout:
         if not self.share:
             return ()
         # Drawn for the global batch, so that a row's mask is the same whichever process has it.
-        size = (x.shape[0] * self.processes, sum(self.widths))
-        noise = torch.rand(size, generator=self.generator, device=x.device)
-        kept = noise[self.rank :: self.processes].ge_(self.share).to(x.dtype)
-        return kept.div_(1 - self.share).split_with_sizes(self.widths, dim=1)
+        # Drawing costs more than the layers' products, so each 64-bit draw decides four units.
+        units = sum(self.widths)
+        draws = x.new_empty((x.shape[0] * self.processes, -(-units // 4)), dtype=torch.int64)
+        noise = draws.random_(-(2**63), None, generator=self.generator).view(torch.int16)
+        kept = noise[self.rank :: self.processes, :units] >= int(self.share * 2**16) - 2**15
+        return kept.to(x.dtype).div_(1 - self.share).split_with_sizes(self.widths, dim=1)

@@ -59,7 +59,9 @@ def check_gradients(model: ManualMLP, images: Tensor, labels: Tensor) -> list[Ch
         return float(above - below) / (2 * step)
 
     checks = []
-    for (name, parameter), hand, auto in zip(model.named_parameters(), by_hand, by_autograd, strict=True):
+    for (name, parameter), hand, auto in zip(
+        model.named_parameters(), by_hand, by_autograd, strict=True
+    ):
         # Below this size, the rounding of the loss itself would pass for an error.
         size = max(float(auto.abs().max()), 1e-4)
         entries, claimed = parameter.detach().view(-1), hand.flatten()

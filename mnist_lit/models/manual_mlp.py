@@ -57,7 +57,9 @@ class ManualMLP(MLP):
         if self.trainer.world_size == 1:
             return gradients
         flat = torch.cat([gradient.flatten() for gradient in gradients]).to(self.dtype)
-        parts = self.trainer.strategy.reduce(flat, reduce_op="mean").split([g.numel() for g in gradients])
+        parts = self.trainer.strategy.reduce(flat, reduce_op="mean").split(
+            [g.numel() for g in gradients]
+        )
         return [part.view_as(gradient) for part, gradient in zip(parts, gradients, strict=True)]
 
     def configure_callbacks(self) -> Sequence[Callback]:

@@ -15,8 +15,7 @@ class MLP(Classifier):
     def __init__(
         self,
         hidden: Sequence[int] = (128, 128, 64),
-        init: Init = "he",
-        lr: float = 0.15,
+        init: Init = "pytorch",
         optimizer: Literal["sgd", "adamw"] = "sgd",
         **options: Any,
     ) -> None:
@@ -25,11 +24,10 @@ class MLP(Classifier):
         Args:
             hidden: Widths of the hidden layers. [] is softmax regression.
             init: Initial weights: PyTorch's default, N(0, 2/fan_in), or N(0, 0.01²).
-            lr: The learning rate, at the schedule's peak. AdamW wants about 0.005.
             optimizer: Stochastic gradient descent, or AdamW.
         """
         require(init in get_args(Init), f"model.init must be one of {get_args(Init)}.")
-        super().__init__(hidden, lr, optimizer, **options)
+        super().__init__(hidden, optimizer, **options)
 
     def build_network(self, image_format: ImageFormat) -> Dense:
         height, width, classes = image_format.dimensions

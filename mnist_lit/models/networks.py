@@ -64,7 +64,7 @@ class Convolutional(nn.Module):
                 blocks += [nn.BatchNorm2d(outputs), nn.ReLU(inplace=True)]
                 channels, kernel, stride = outputs, 3, 1
         self.features = nn.Sequential(*blocks)
-        self.features.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.features.to(memory_format=torch.channels_last)
         self.head = Dense([channels * height * width, *dense_sizes], "pytorch")
 
     def forward(self, x: Tensor, masks: Sequence[Tensor] = ()) -> Tensor:

@@ -17,15 +17,22 @@ from torch import Tensor
 _LARGE = 1_500_000  # Multiplications.
 _CPU = torch.cpu.get_capabilities()
 # Only AMD has SSE4a.
-USE_ONEDNN = bool(_CPU.get("sse4a") and _CPU.get("avx512_f") and torch.backends.mkldnn.is_available())
+USE_ONEDNN = bool(
+    _CPU.get("sse4a") and _CPU.get("avx512_f") and torch.backends.mkldnn.is_available()
+)
 
 
 def linear(x: Tensor, y: Tensor, bias: Tensor | None = None) -> Tensor:
     """x @ y.T + bias: (n, k) and (m, k) give (n, m)."""
-    if USE_ONEDNN and x.numel() * y.shape[0] >= _LARGE and _suits_onednn(x):
+    if USE_ONEDNN and _is_large(x, y) and _suits_onednn(x):
         product: Tensor = (_Recorded.apply if torch.is_grad_enabled() else _onednn)(x, y, bias)
         return product
     return F.linear(x, y, bias)
+
+
+def _is_large(x: Tensor, y: Tensor) -> bool:
+    # While a model is exported, its batch size is a symbol and no int.
+    return isinstance(count := x.numel() * y.shape[0], int) and count >= _LARGE
 
 
 def _suits_onednn(x: Tensor) -> bool:
@@ -45,7 +52,7 @@ class _Recorded(torch.autograd.Function):
         return _onednn(x, y, bias)
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> Any:  # type: ignore[override]
+    def backward(ctx: Any, grad: Tensor) -> Any:
         (x, y), wanted = ctx.saved_tensors, ctx.needs_input_grad
         return (
             linear(grad, y.t()) if wanted[0] else None,

@@ -22,7 +22,9 @@ class Graphed:
     def __call__(self, images: Tensor, labels: Tensor, rates: list[float]) -> Tensor:
         inputs = [images, labels, torch.tensor(rates, pin_memory=True)]
         if len(rates) not in self.graphs:
-            self.graphs[len(rates)] = self._capture([t.to(images.device, copy=True) for t in inputs])
+            self.graphs[len(rates)] = self._capture(
+                [t.to(images.device, copy=True) for t in inputs]
+            )
         graph, slots, logits = self.graphs[len(rates)]
         for slot, tensor in zip(slots, inputs, strict=True):
             slot.copy_(tensor, non_blocking=True)

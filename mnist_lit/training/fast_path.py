@@ -45,7 +45,11 @@ _MODULE_HOOKS = (
     "lr_scheduler_step",
     "configure_gradient_clipping",
 )
-_TRANSFER_HOOKS = ("on_before_batch_transfer", "transfer_batch_to_device", "on_after_batch_transfer")
+_TRANSFER_HOOKS = (
+    "on_before_batch_transfer",
+    "transfer_batch_to_device",
+    "on_after_batch_transfer",
+)
 
 
 class FastPath:
@@ -69,12 +73,14 @@ class FastPath:
         known = (ModelCheckpoint, ProgressBar, Timer)  # These need only the steps they get.
         watched = (
             not isinstance(trainer.strategy, SingleDeviceStrategy)
-            or not isinstance(trainer.profiler, PassThroughProfiler)
+            or not isinstance(trainer.profiler, PassThroughProfiler)  # type: ignore[attr-defined]
             or trainer.accumulate_grad_batches != 1
             or trainer.gradient_clip_val
             or trainer.precision == "16-mixed"  # The gradient scaler decides on each step.
             or trainer_loop.detects_anomalies(trainer)
-            or any(_overrides(c, _STEP_HOOKS, trusted=isinstance(c, known)) for c in trainer.callbacks)
+            or any(
+                _overrides(c, _STEP_HOOKS, trusted=isinstance(c, known)) for c in trainer.callbacks  # type: ignore[attr-defined]
+            )
             or _overrides(model, _STEP_HOOKS + _MODULE_HOOKS + _TRANSFER_HOOKS, trusted=True)
             or _overrides(trainer.datamodule, _TRANSFER_HOOKS, trusted=True)  # type: ignore[attr-defined]
             or not all(parameter.requires_grad for parameter in model.parameters())
@@ -100,9 +106,11 @@ class FastPath:
             room -= count
 
     def _updates(self, images: Tensor, labels: Tensor, rates: Sequence[Rate]) -> Tensor:
-        """Learn batches (steps, N, 1, H, W) in turn, and return their logits (steps, N, classes)."""
+        """Learn batches (steps, N, 1, H, W) in turn. Return their logits (steps, N, classes)."""
         all_logits = []
-        precision = self.model.trainer.precision_plugin.forward_context if self.mixed else nullcontext
+        precision = (
+            self.model.trainer.precision_plugin.forward_context if self.mixed else nullcontext
+        )
         with nullcontext() if self.mixed else small_products_on_one_thread(images):
             for x, y, lr in zip(self.model.network_input(images), labels, rates, strict=True):
                 with precision():
@@ -123,7 +131,7 @@ def _laid_out_like(parameter: Tensor, gradient: Tensor) -> Tensor:
 
 
 def _overrides(owner: object, hooks: Sequence[str], trusted: bool) -> bool:
-    """Whether any hook does something. A `trusted` owner's hooks count only if a user wrote them."""
+    """Whether any hook does something. A `trusted` owner's count only if a user wrote them."""
     idle = ("lightning.", "mnist_lit.") if trusted else ("lightning.pytorch.callbacks.callback",)
     methods = (getattr(owner, hook) for hook in hooks if owner is not None)
     return any(not str(getattr(m, "__module__", "")).startswith(idle) for m in methods)

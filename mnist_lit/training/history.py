@@ -52,7 +52,7 @@ class History(nn.Module):
     def add_updates(self, trainer: Trainer, logits: Tensor, labels: Tensor) -> None:
         """Count the logits (steps, N, classes) of the steps from `trainer.global_step` on."""
         self.updates.add(logits.flatten(0, 1), labels.flatten())
-        first, every = trainer.global_step, trainer.log_every_n_steps
+        first, every = trainer.global_step, trainer.log_every_n_steps  # type: ignore[attr-defined]
         if every and trainer.loggers and labels.numel():
             for n in range((-first - 1) % every, len(logits), every):
                 self._steps_to_log[first + n] = logits[n], labels[n]

@@ -16,7 +16,7 @@ Rate = float | Tensor  # A CUDA graph has to read the rate from memory.
 class FusedOptimizer(torch.optim.Optimizer, ABC):
     @abstractmethod
     def apply(self, parameters: list[Tensor], gradients: list[Tensor], lr: Rate) -> None:
-        """Make one update, under `torch.no_grad()`. Each gradient is laid out like its parameter."""
+        """Update once, under `torch.no_grad()`. Each gradient is laid out like its parameter."""
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         with torch.enable_grad():
@@ -24,7 +24,9 @@ class FusedOptimizer(torch.optim.Optimizer, ABC):
         (group,) = self.param_groups
         if parameters := [p for p in group["params"] if p.grad is not None]:
             device = parameters[0].device
-            lr = torch.full((), group["lr"], device=device) if parameters[0].is_cuda else group["lr"]
+            lr = (
+                torch.full((), group["lr"], device=device) if parameters[0].is_cuda else group["lr"]
+            )
             with torch.no_grad():
                 self.apply(parameters, [p.grad for p in parameters], lr)
         return loss
@@ -36,14 +38,21 @@ class FusedOptimizer(torch.optim.Optimizer, ABC):
             if name not in state:
                 is_count = name == "step"
                 state[name] = (
-                    torch.zeros((), device=parameter.device) if is_count else torch.zeros_like(parameter)
+                    torch.zeros((), device=parameter.device)
+                    if is_count
+                    else torch.zeros_like(parameter)
                 )
         return [state[name] for state in states]
 
 
 class SGD(FusedOptimizer):
     def __init__(
-        self, parameters: Sequence[Tensor], lr: float, momentum: float, nesterov: bool, weight_decay: float
+        self,
+        parameters: Sequence[Tensor],
+        lr: float,
+        momentum: float,
+        nesterov: bool,
+        weight_decay: float,
     ) -> None:
         options = {"momentum": momentum, "nesterov": nesterov, "weight_decay": weight_decay}
         super().__init__(parameters, {"lr": lr, **options})
@@ -60,7 +69,7 @@ class SGD(FusedOptimizer):
             self._buffers("momentum_buffer", parameters) if momentum else [],
             weight_decay=weight_decay,
             momentum=momentum,
-            lr=lr,  # type: ignore[arg-type]
+            lr=lr,
             dampening=0.0,
             nesterov=group["nesterov"] and momentum > 0,
             maximize=False,
@@ -70,7 +79,11 @@ class SGD(FusedOptimizer):
 
 class AdamW(FusedOptimizer):
     def __init__(
-        self, parameters: Sequence[Tensor], lr: float, betas: tuple[float, float], weight_decay: float
+        self,
+        parameters: Sequence[Tensor],
+        lr: float,
+        betas: tuple[float, float],
+        weight_decay: float,
     ) -> None:
         # `capturable` makes load_state_dict put the step counts on the parameters' device.
         options = {"betas": betas, "weight_decay": weight_decay, "capturable": True}
@@ -86,7 +99,7 @@ class AdamW(FusedOptimizer):
             self._buffers("exp_avg_sq", parameters),
             [],
             steps,
-            lr=lr,  # type: ignore[arg-type]
+            lr=lr,
             beta1=group["betas"][0],
             beta2=group["betas"][1],
             weight_decay=group["weight_decay"],

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from mnist_lit.models.classifier import Classifier
 
 KEY = "mnist_lit"
+RUN_KEY = "mnist_lit_run"  # What the command line adds: the settings of the whole run.
 FORMAT = 1
 
 
@@ -46,6 +47,13 @@ def ours(checkpoint: object, name: str = "the checkpoint") -> dict[str, Any]:
     return state
 
 
+def run_settings(checkpoint: dict[str, Any]) -> dict[str, Any] | None:
+    """The settings of the `fit` command that wrote a checkpoint. They are not vetted yet."""
+    run = checkpoint.get(RUN_KEY)
+    settings = run.get("settings") if isinstance(run, dict) else None
+    return settings if isinstance(settings, dict) else None
+
+
 def load(model: "Classifier", checkpoint: dict[str, Any], trainer: Trainer | None) -> None:
     state = ours(checkpoint)
     model.adopt(ImageFormat.from_dict(state["image_format"]))
@@ -59,11 +67,13 @@ def load(model: "Classifier", checkpoint: dict[str, Any], trainer: Trainer | Non
 
 def send_format_with_weights(model: "Classifier") -> None:
     """Let `other.load_state_dict(model.state_dict())` work for data of any size."""
-    model.register_state_dict_post_hook(_attach_format)
-    model.register_load_state_dict_pre_hook(_adopt_format)
+    model.register_state_dict_post_hook(_attach_format)  # type: ignore[no-untyped-call]
+    model.register_load_state_dict_pre_hook(_adopt_format)  # type: ignore[no-untyped-call]
 
 
-def _attach_format(model: "Classifier", _weights: Any, _prefix: str, metadata: dict[str, Any]) -> None:
+def _attach_format(
+    model: "Classifier", _weights: Any, _prefix: str, metadata: dict[str, Any]
+) -> None:
     if model.knows_format:
         metadata["image_format"] = model.image_format.to_dict()
 

@@ -1,0 +1,72 @@
+"""Choose the command, and turn a user's mistake into a line or two and an exit status."""
+
+import gc
+import os
+import sys
+from importlib import import_module
+from typing import NoReturn
+
+from mnist_lit.cli import signals
+from mnist_lit.errors import UserError, require
+from mnist_lit.text import note, table
+
+COMMANDS = {
+    "fit": "Train, then report accuracy on the test split",
+    "test": "Report on a run again, or on other data",
+    "predict": "Classify a CSV or IDX file, pictures or a folder",
+    "inspect": "Show how a data file is read",
+    "gradcheck": "Check the hand-derived gradients against autograd and finite differences",
+    "compare": "Show what differs between runs, in settings and results",
+    "export": "Write a model as ONNX, to run without PyTorch",
+}
+_WITHOUT_TORCH = ("inspect", "compare")
+
+
+def main(argv: list[str]) -> int:
+    """Run a command, and return its exit status."""
+    try:
+        if not argv or argv[0] in ("-h", "--help"):
+            commands = table([[f"  {name}", job] for name, job in COMMANDS.items()], left=2)
+            print(f"usage: mnist-lit COMMAND [ARGS]\n\n{commands}\n\nEach command has --help.")
+            return 0
+        require(
+            argv[0] in COMMANDS,
+            f"there is no command {argv[0]!r}. Choose from: {', '.join(COMMANDS)}.",
+        )
+        return import_module(f"mnist_lit.cli.{argv[0]}").main(argv[1:]) or 0
+    except BrokenPipeError:  # The reader, such as `head`, has had enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (UserError, OSError) as error:
+        if os.environ.get("LOCAL_RANK", "0") == "0":  # Every process meets the same mistake.
+            note(f"error: {error}")
+        return 2
+
+
+def run(argv: list[str] | None = None) -> NoReturn:
+    """The entry point of a process: `main`, with the settings that affect the whole process."""
+    argv = sys.argv[1:] if argv is None else argv
+    signals.install()
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        if argv and argv[0] in COMMANDS and argv[0] not in _WITHOUT_TORCH:
+            _import_lightning()
+        status = main(argv)
+    except BaseException:
+        if signals.received() is None:
+            raise
+    if (received := signals.received()) is not None:
+        status = 128 + received
+    sys.exit(status)
+
+
+def _import_lightning() -> None:
+    # The import makes a million objects that live for good, and the collector would search them
+    # again and again, now and at exit.
+    gc.disable()
+    import lightning  # noqa: F401
+    import torch
+
+    gc.freeze()
+    gc.enable()
+    torch.set_flush_denormal(True)  # Momentum of dead units decays into denormals, which are slow.

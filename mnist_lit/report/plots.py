@@ -1,0 +1,78 @@
+"""The page's pictures, as data URLs. No user's text goes into them."""
+
+import base64
+import io
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+from PIL import Image
+
+from mnist_lit.files.image_set import Array
+
+_COLOURS = {"train": "#64748b", "val": "#2563eb", "test": "#ea580c"}
+_NAMES = {"train": "training", "val": "validation", "test": "test"}
+
+
+def learning_curve(history: Sequence[Mapping[str, float]], measure: str) -> str:
+    axes = _axes("epoch", measure)
+    for split, colour in _COLOURS.items():
+        key = f"{split}_{measure}"
+        if points := [(epoch["epoch"], epoch[key]) for epoch in history if key in epoch]:
+            marker = "o" if len(points) <= 30 else None
+            axes.plot(*np.transpose(points), color=colour, marker=marker, ms=3, label=_NAMES[split])
+    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
+    if measure == "accuracy":
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.legend(frameon=False, loc="lower right" if measure == "accuracy" else "upper right")
+    return _svg(axes)
+
+
+def reliability_diagram(bins: Sequence[Mapping[str, float]]) -> str:
+    axes = _axes("confidence", "accuracy")
+    axes.plot([0, 1], [0, 1], color=_COLOURS["train"], linestyle="--", linewidth=1)
+    x, y, rows = np.transpose([(b["confidence"], b["accuracy"], b["rows"]) for b in bins])
+    axes.plot(x, y, color=_COLOURS["val"], linewidth=1)
+    axes.scatter(x, y, s=8 + 140 * np.sqrt(rows / rows.sum()), color=_COLOURS["val"], zorder=3)
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter(PercentFormatter(1))
+    return _svg(axes)
+
+
+def grey_picture(image: Array) -> str:
+    """An image (H, W) in 0..1."""
+    return _png(np.clip(image, 0, 1))
+
+
+def weight_picture(weights: Array, largest: float) -> str:
+    """Weights (H, W): red for the class, blue against it."""
+    share = (weights / (largest or 1))[..., None]
+    return _png(1 - np.abs(share) * np.where(share > 0, [0.25, 0.9, 0.9], [0.9, 0.65, 0.15]))
+
+
+def _axes(x_label: str, y_label: str) -> Axes:
+    # Fixed margins: a layout engine would draw every figure twice.
+    axes = Figure(figsize=(4, 3)).add_axes((0.19, 0.16, 0.78, 0.8))
+    axes.set(xlabel=x_label, ylabel=y_label)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.locator_params(nbins=5)
+    axes.grid(color="#e2e8f0")
+    return axes
+
+
+def _svg(axes: Axes) -> str:
+    assert isinstance(axes.figure, Figure)
+    no_metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+    axes.figure.savefig(file := io.BytesIO(), format="svg", metadata=no_metadata)
+    return _data_url("image/svg+xml", file)
+
+
+def _png(image: Array) -> str:
+    Image.fromarray((255 * image).round().astype(np.uint8)).save(file := io.BytesIO(), "PNG")
+    return _data_url("image/png", file)
+
+
+def _data_url(kind: str, file: io.BytesIO) -> str:
+    return f"data:{kind};base64,{base64.b64encode(file.getvalue()).decode()}"

@@ -1,0 +1,44 @@
+"""Settings as a run folder keeps them."""
+
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from mnist_lit.errors import UserError, require
+from mnist_lit.files.output import write_whole
+from mnist_lit.runs import folder
+
+
+def write_config(run: Path, settings: dict[str, Any]) -> None:
+    write_whole(run / folder.CONFIG, yaml.safe_dump(settings, sort_keys=False, allow_unicode=True))
+
+
+def read_config(path: Path) -> dict[str, Any]:
+    """Plain values only: `safe_load` builds no objects."""
+    try:
+        settings: dict[str, Any] = yaml.safe_load(path.read_bytes())
+    except yaml.YAMLError as error:
+        raise UserError(f"{path} is damaged, or holds more than plain YAML values.") from error
+    require(isinstance(settings, dict), f"{path} holds no settings.")
+    return settings
+
+
+def flatten(settings: dict[str, Any]) -> dict[str, Any]:
+    """Each setting under the name of its flag, such as `model.lr`."""
+    flat = {}
+    for group, values in settings.items():
+        if isinstance(values, dict) and "class_path" in values:
+            flat[group] = values["class_path"].removeprefix("mnist_lit.")
+            values = values.get("init_args", {})
+        if isinstance(values, dict):
+            flat |= {f"{group}.{name}": value for name, value in values.items()}
+        else:
+            flat[group] = values
+    return flat
+
+
+def differences(*flat: dict[str, Any]) -> list[str]:
+    """The names whose values are not the same in all."""
+    names = dict.fromkeys(name for settings in flat for name in settings)
+    return [name for name in names if any(s.get(name) != flat[0].get(name) for s in flat)]
