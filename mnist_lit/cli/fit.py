@@ -95,7 +95,9 @@ def _fit(
         try:
             with lightning_refusals():
                 trainer.fit(model, datamodule=data, ckpt_path=resumed.path if resumed else None)
+            require(trainer.global_step > 0, "the Trainer's limits leave no step to train.")
         finally:
+            run.discard_if_empty()
             if signals.received() and trainer.is_global_zero and run.has_started:
                 command = shlex.join(["mnist-lit", "fit", "--ckpt_path", str(run.top)])
                 note(f"Interrupted. Go on with: {command}")

@@ -61,6 +61,9 @@ def run(argv: list[str] | None = None) -> NoReturn:
 
 
 def _import_lightning() -> None:
+    # Idle OpenMP threads spin for milliseconds by default. When another program wants the same
+    # cores, that slows small steps a hundredfold.
+    os.environ.setdefault("GOMP_SPINCOUNT", "5000")
     # The import makes a million objects that live for good, and the collector would search them
     # again and again, now and at exit.
     gc.disable()

@@ -144,7 +144,12 @@ class ImageDataModule(LightningDataModule, ABC):
             self.seed = self.trainer.strategy.broadcast(seed) if self.trainer else seed
             self.split("train")
             if self.has_test_labels:  # A fault in the test file should not cost a training run.
-                self.split("test")
+                batches = len(self.test_dataloader())
+                share = getattr(self.trainer, "limit_test_batches", 0)
+                require(
+                    not 0 < share * batches < 1,
+                    f"trainer.limit_test_batches of {share} leaves none of the {batches} batches.",
+                )
             require(
                 self.has_test_labels or not self.test_each_epoch,
                 "data.test_each_epoch needs labelled test data.",

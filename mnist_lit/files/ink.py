@@ -4,31 +4,53 @@ import cv2
 import numpy as np
 
 from mnist_lit.files.image_set import Array
+from mnist_lit.files.ruling import without_ruling
 
 _GROUND_SIDE = 96  # The ground is estimated on a picture this large.
 _FAINTEST_INK = 0.08  # Of the ground's brightness.
-_RULING_ANGLES = np.arange(-12, 12.1, 0.5)
 
 
 def find_ink(grey: Array) -> Array | None:
     """(H, W) from 0 on the ground to 1 in a stroke, or None if the page is blank."""
     if min(grey.shape) >= 100:
         grey = cv2.GaussianBlur(grey, (0, 0), 0.8)
-    ink = _contrast(grey, _is_ink_light(grey))
-    ink = _without_ruling(ink)
-    level = float(np.median(ink))
-    noise = 1.5 * float(np.median(np.abs(ink - level)))
-    ink = np.maximum(ink - level, 0)
+    ink, ruling = without_ruling(_contrast(grey, _is_ink_light(grey)))
+    stride = max(1, min(grey.shape) // 100)
+    sample = ink[::stride, ::stride]
+    noise = float(np.median(np.abs(np.diff(sample.ravel(), append=0))))
+    ink = np.maximum(ink - np.float32(np.percentile(sample, 30)), 0)
     # The level that at least a short stroke reaches.
-    peak = float(np.partition(ink.ravel(), -(count := max(2, max(grey.shape) // 6)))[-count])
-    if peak < max(_FAINTEST_INK, 7 * noise):
+    dark, count = ink[ink >= 0.2 * ink.max()], max(2, max(grey.shape) // 6)
+    peak = float(np.sort(dark)[-min(count, len(dark))])
+    if peak < max(_FAINTEST_INK, 7 * noise, min(ruling, 2 * _FAINTEST_INK)):
         return None
-    strokes = _main_strokes(ink > max(0.4 * peak, 4 * noise), ink)
-    if strokes is None:
+
+    # Lines that were too bent to remove run off the picture, and are mostly fainter than ink.
+    floor = max(4 * noise, min(ruling, 0.6 * peak))
+    figures = (_main_strokes(ink > max(share * peak, floor), ink) for share in (0.4, 0.6, 0.75))
+    strokes = next(figures)
+    if strokes is not None and _touches_edge(strokes):
+        strokes = next((f for f in figures if f is not None and not _touches_edge(f)), strokes)
+    if strokes is None or not _has_edges(strokes, grey):
         return None
     full = float(np.percentile(ink[strokes], 70))
-    near = cv2.dilate(strokes.astype(np.uint8), np.ones((3, 3), np.uint8))
+    near = cv2.dilate(strokes.astype(np.uint8), _square(3))
     return np.clip((ink / full - 0.2) / 0.6, 0, 1) * near
+
+
+def _square(side: int) -> Array:
+    return np.ones((side, side), np.uint8)
+
+
+def _touches_edge(strokes: Array) -> bool:
+    return bool(strokes[[0, -1]].any() or strokes[:, [0, -1]].any())
+
+
+def _has_edges(strokes: Array, grey: Array) -> bool:
+    """Brightness jumps at the outline of a stroke, but not around a dip in the lighting."""
+    outline = cv2.morphologyEx(strokes.astype(np.uint8), cv2.MORPH_GRADIENT, _square(3)) > 0
+    jump = cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, _square(max(grey.shape) // 120 * 2 + 3))
+    return bool(outline.any() and np.median(jump[outline]) > max(0.04, _FAINTEST_INK * grey.mean()))
 
 
 def _small(image: Array, side: int) -> Array:
@@ -38,15 +60,34 @@ def _small(image: Array, side: int) -> Array:
 
 
 def _is_ink_light(grey: Array) -> bool:
-    """Ink is what departs from the median of its surroundings, and the frame's edge is ground."""
     small = _small(grey, _GROUND_SIDE)
+    side = max(small.shape) // 6 * 2 + 1  # Wider than any stroke.
     edge = np.concatenate([small[0], small[-1], small[:, 0], small[:, -1]])
-    low, high = np.percentile(edge, [15, 85])
-    if high - low < 0.03 and abs(small.mean() - np.median(edge)) > 0.03:  # An even ground.
-        return bool(small.mean() > np.median(edge))
-    levels = (small * 255).astype(np.uint8)
-    departure = levels.astype(np.float32) - cv2.medianBlur(levels, max(small.shape) // 6 * 2 + 1)
-    return bool((departure**3).sum() > 0)
+    low, ground, high = np.percentile(edge, [15, 50, 85])
+    offset = small - np.float32(ground)
+    # An even frame is the ground, unless a whole sheet lies on it.
+    if (
+        high - low < 0.05
+        and abs(offset.mean()) > 0.03
+        and not _is_sheet(np.abs(offset) > 0.15, side)
+    ):
+        return bool(offset.mean() > 0)
+    # Otherwise ink is what is narrow and departs from the median of its surroundings.
+    departure = small - cv2.medianBlur((small * 255).astype(np.uint8), side) / np.float32(255)
+    light, dark = (
+        np.clip(sign * departure, 0, cv2.morphologyEx(small, narrow, _square(side // 4 * 2 + 1)))
+        for sign, narrow in ((1, cv2.MORPH_TOPHAT), (-1, cv2.MORPH_BLACKHAT))
+    )
+    middle = np.outer(*(np.hanning(length + 4)[2:-2] for length in small.shape))
+    return bool((middle * (light**3 - dark**3)).sum() > 0)
+
+
+def _is_sheet(figure: Array, least_side: int) -> bool:
+    """Whether a figure is wide and fills its convex hull, as no character does."""
+    if (points := cv2.findNonZero(figure.astype(np.uint8))) is None:
+        return False
+    is_wide = min(cv2.minAreaRect(points)[1]) > least_side
+    return is_wide and len(points) > 0.88 * cv2.contourArea(cv2.convexHull(points))
 
 
 def _contrast(grey: Array, light_ink: bool) -> Array:
@@ -55,58 +96,10 @@ def _contrast(grey: Array, light_ink: bool) -> Array:
     small = _small(dark_on_light, 2 * _GROUND_SIDE)
     side = max(small.shape) // 6 * 2 + 1  # Wider than any stroke.
     padded = cv2.copyMakeBorder(small, side, side, side, side, cv2.BORDER_REPLICATE)
-    closed = cv2.morphologyEx(padded, cv2.MORPH_CLOSE, np.ones((side, side), np.uint8))
+    closed = cv2.morphologyEx(padded, cv2.MORPH_CLOSE, _square(side))
     ground = cv2.resize(closed[side:-side, side:-side], grey.shape[::-1])
     # Light scales paper and ink alike, so dark ink is measured as a share of the ground.
     return (ground - dark_on_light) / (1 if light_ink else np.maximum(ground, 0.1))  # type: ignore[no-any-return]
-
-
-def _without_ruling(ink: Array) -> Array:
-    """Remove thin straight lines that cross the whole picture, across and then down."""
-    if min(ink.shape) < 64:
-        return ink
-    across = _ruling(ink)
-    down = _ruling(np.ascontiguousarray(ink.T)).T
-    lines = np.maximum(across, down)
-    if not lines.any():
-        return ink
-    cleaned = np.maximum(ink - 1.15 * lines, np.median(ink))
-    # Where a stroke crosses a line, it goes on at both sides.
-    reach = max(ink.shape) // 100 * 2 + 5
-    bridged = cv2.morphologyEx(cleaned, cv2.MORPH_CLOSE, np.ones((reach, reach), np.uint8))
-    return np.where(lines > 0, np.minimum(ink, bridged), ink)
-
-
-def _ruling(ink: Array) -> Array:
-    """(H, W) the strength of lines that run roughly along the rows."""
-    height, width = ink.shape
-    narrow = cv2.resize(ink, (32, height), interpolation=cv2.INTER_AREA)
-    thickest = max(ink.shape) // 80 * 2 + 3
-    narrow = cv2.morphologyEx(narrow, cv2.MORPH_TOPHAT, np.ones((2 * thickest + 1, 1), np.uint8))
-
-    def sheared(image: Array, degrees: float) -> Array:
-        slope = np.tan(np.radians(degrees)) * width / image.shape[1]
-        shear = np.array([[1, 0, 0], [slope, 1, -slope * (image.shape[1] - 1) / 2]])
-        return cv2.warpAffine(image, shear, image.shape[::-1], borderMode=cv2.BORDER_REPLICATE)
-
-    def profile(degrees: float) -> Array:
-        """(H,) what most of each row reaches. Handwriting leaves much of a row blank."""
-        return np.sort(sheared(narrow, degrees), axis=1)[:, 6]
-
-    def sharpness(degrees: float) -> float:
-        return float(np.square(profile(degrees)).sum())
-
-    rough = max(_RULING_ANGLES, key=sharpness)
-    angle = max(rough + np.arange(-0.4, 0.41, 0.1), key=sharpness)
-    is_line = profile(angle) > 0.025
-    lines = np.count_nonzero(np.diff(is_line, prepend=False) & is_line)
-    # A tightly cropped 1 or 7 has such a line too, but then little else.
-    if not lines or (lines < 2 and ink[~is_line].max() < 0.5 * ink.max()):
-        return np.zeros_like(ink)
-    level = sheared(ink, angle)
-    typical = cv2.dilate(np.median(level, axis=1).astype(np.float32), np.ones((3, 1), np.uint8))
-    on_line = cv2.dilate(is_line.astype(np.uint8), np.ones((5, 1), np.uint8))
-    return sheared(np.repeat((typical * on_line).reshape(-1, 1), width, axis=1), -angle)
 
 
 def _main_strokes(is_ink: Array, ink: Array) -> Array | None:
@@ -114,13 +107,13 @@ def _main_strokes(is_ink: Array, ink: Array) -> Array | None:
     count, parts, boxes, _ = cv2.connectedComponentsWithStats(is_ink.astype(np.uint8))
     left, top, width, height = (boxes[:, n].astype(float) for n in range(4))
     right, bottom, size = left + width, top + height, np.maximum(width, height)
-    mass = np.bincount(parts.ravel(), ink.ravel(), count)
-    mass[0] = 0  # The ground.
+    mass = np.bincount(parts[is_ink], ink[is_ink], count)
     at_edge = (left == 0) | (top == 0) | (right == is_ink.shape[1]) | (bottom == is_ink.shape[0])
     off_centre = np.maximum(
         np.abs((left + right) / is_ink.shape[1] - 1), np.abs((top + bottom) / is_ink.shape[0] - 1)
     )
     mass[at_edge & (off_centre > 0.6)] *= 0.05
+    mass[at_edge & (off_centre > 0.85)] = 0
     main = int(mass.argmax())
     if main == 0 or size[main] < 0.025 * max(is_ink.shape):
         return None
@@ -131,4 +124,4 @@ def _main_strokes(is_ink: Array, ink: Array) -> Array | None:
         gap = np.max([box[0] - right, left - box[2], box[1] - bottom, top - box[3]], axis=0)
         share = mass / mass[main]
         kept |= ((share > 0.02) & (gap < 0.15 * span)) | ((share > 0.15) & (gap < 0.6 * span))
-    return kept[parts]  # type: ignore[no-any-return]
+    return kept.take(parts)  # type: ignore[no-any-return]

@@ -84,7 +84,10 @@ class Classifier(LightningModule, ABC):
         self._logits: list[Tensor] = []
         self._fast_path: FastPath | None = None
         self.knows_format = False
-        self._build(ImageFormat())
+        self._initial_random_state = torch.get_rng_state()
+        self.image_format = ImageFormat()
+        self.network = self.build_network(self.image_format)
+        self._set_standardization()
         saved_state.send_format_with_weights(self)
 
     @abstractmethod
@@ -92,15 +95,17 @@ class Classifier(LightningModule, ABC):
 
     def adopt(self, image_format: ImageFormat) -> None:
         """Take a format for good. The weights stay if the network's size does."""
-        self.knows_format = True
-        self._build(image_format)
+        if image_format.dimensions != self.image_format.dimensions:
+            # From the state at construction: DDP reseeds the generator before the data is read.
+            with torch.random.fork_rng(devices=[]):
+                torch.set_rng_state(self._initial_random_state)
+                self.network = self.build_network(image_format).to(next(self.parameters()))
+        self.image_format, self.knows_format = image_format, True
+        self._set_standardization()
 
-    def _build(self, image_format: ImageFormat) -> None:
-        old: ImageFormat | None = getattr(self, "image_format", None)
-        self.image_format: ImageFormat = image_format
-        if old is None or old.dimensions != image_format.dimensions:
-            self.network = self.build_network(image_format).to(self.device, self.dtype)  # type: ignore[arg-type]
+    def _set_standardization(self) -> None:
         if self.standardize:
+            image_format = self.image_format
             like = next(self.network.parameters()).detach()
             self.register_buffer("gain", like.new_tensor(1 / image_format.std))
             self.register_buffer("offset", like.new_tensor(-image_format.mean / image_format.std))
@@ -146,8 +151,8 @@ class Classifier(LightningModule, ABC):
 
     def setup(self, stage: str) -> None:
         require(
-            self.trainer.precision != "16-true",
-            "precision 16-true loses small updates and overflows. Use bf16-mixed.",
+            not self.trainer.precision.endswith("16-true"),
+            f"precision {self.trainer.precision} rounds small updates away. Use bf16-mixed.",
         )
         if stage == "fit":
             self.seed = self.trainer.strategy.broadcast(torch.initial_seed())
@@ -174,7 +179,7 @@ class Classifier(LightningModule, ABC):
         self._fast_path = FastPath.if_unwatched(self) if self.hparams["fast_path"] else None
 
     def on_train_epoch_start(self) -> None:
-        self.dropout.reseed(self.seed, *trainer_loop.position(self.trainer))
+        self.dropout.reseed(self.seed, self.global_step)
         self.history.start_epoch()
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor | None:

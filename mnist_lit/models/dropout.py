@@ -18,9 +18,9 @@ class Dropout:
         self.generator = torch.Generator(device) if self.share else None
         self.rank, self.processes = rank, processes
 
-    def reseed(self, seed: int, epoch: int, batch: int) -> None:
+    def reseed(self, seed: int, step: int) -> None:
         if self.generator is not None:
-            seeds.reseed(self.generator, seed, seeds.DROPOUT, epoch, batch)
+            seeds.reseed(self.generator, seed, seeds.DROPOUT, step)
 
     def masks(self, x: Tensor) -> Sequence[Tensor]:
         """One mask (N, width) a hidden layer: 0 to drop a unit, 1 / (1 - share) to keep it."""

@@ -38,13 +38,13 @@ def check_gradients(model: ManualMLP, images: Tensor, labels: Tensor) -> list[Ch
     x = model.network_input(images.double())
 
     def loss() -> Tensor:
-        model.dropout.reseed(0, 0, 0)  # The same masks every time.
+        model.dropout.reseed(0, 0)  # The same masks every time.
         return model.loss(x, labels, len(labels))[0]
 
     with torch.no_grad():
         for _, bias in model.network.weights():  # A zero bias can put a unit right on the corner.
             bias.add_(torch.randn_like(bias), alpha=0.01)
-    model.dropout.reseed(0, 0, 0)
+    model.dropout.reseed(0, 0)
     _, by_hand = model.learner()(x, labels)
     by_autograd = torch.autograd.grad(loss(), list(model.parameters()))
 

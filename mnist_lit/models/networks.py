@@ -50,8 +50,9 @@ class Convolutional(nn.Module):
     ) -> None:
         super().__init__()
         blocks: list[nn.Module] = []
-        channels, kernel, stride = 1, first_kernel, first_stride
         height, width = shape
+        # Batch norm needs two values a channel, so no step shrinks an image to one pixel.
+        channels, kernel, stride = 1, first_kernel, first_stride if max(shape) > first_stride else 1
         for stage in stages:
             strided = stride > 1  # A stride has already shrunk this stage.
             for n, outputs in enumerate(stage, 1):

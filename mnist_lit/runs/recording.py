@@ -70,11 +70,10 @@ class RunFolder(Callback):
             "stopped": trainer.should_stop,
         }
 
-    def on_exception(
-        self, trainer: Trainer, pl_module: LightningModule, exception: BaseException
-    ) -> None:
-        if self._top is not None and trainer.is_global_zero:
-            with suppress(OSError):  # Only an empty folder goes: the run never started.
+    def discard_if_empty(self) -> None:
+        """Leave nothing behind where training never started."""
+        if self._top is not None:
+            with suppress(OSError):
                 self._top.rmdir()
 
 

@@ -79,7 +79,8 @@ class FastPath:
             or trainer.precision == "16-mixed"  # The gradient scaler decides on each step.
             or trainer_loop.detects_anomalies(trainer)
             or any(
-                _overrides(c, _STEP_HOOKS, trusted=isinstance(c, known)) for c in trainer.callbacks  # type: ignore[attr-defined]
+                _overrides(c, _STEP_HOOKS, trusted=isinstance(c, known))
+                for c in trainer.callbacks  # type: ignore[attr-defined]
             )
             or _overrides(model, _STEP_HOOKS + _MODULE_HOOKS + _TRANSFER_HOOKS, trusted=True)
             or _overrides(trainer.datamodule, _TRANSFER_HOOKS, trusted=True)  # type: ignore[attr-defined]

@@ -56,11 +56,12 @@ def run_settings(checkpoint: dict[str, Any]) -> dict[str, Any] | None:
 
 def load(model: "Classifier", checkpoint: dict[str, Any], trainer: Trainer | None) -> None:
     state = ours(checkpoint)
-    model.adopt(ImageFormat.from_dict(state["image_format"]))
     model.seed = state["seed"]
     model.history.epochs = list(state["history"])
     # Lightning loads weights before it sets the precision, which would round float64 to float32.
-    model.to(next(iter(checkpoint["state_dict"].values())).dtype)
+    if any(tensor.dtype is torch.float64 for tensor in checkpoint["state_dict"].values()):
+        model.double()
+    model.adopt(ImageFormat.from_dict(state["image_format"]))
     if trainer is not None and trainer.state.fn == "fit" and "loops" in checkpoint:
         trainer_loop.set_saved_position(checkpoint, *state["position"])
 

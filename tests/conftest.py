@@ -1,0 +1,87 @@
+import logging
+import os
+import warnings
+
+import pytest
+import torch
+from hypothesis import settings
+
+from mnist_lit.cli.main import main
+from tests.digits import small_digits, write_table
+
+# Most tests train tiny networks, which more threads only slow down.
+torch.set_num_threads(1)
+os.environ["OMP_NUM_THREADS"] = "1"
+logging.getLogger("lightning.pytorch").setLevel(logging.WARNING)
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("PL_GLOBAL_SEED", raising=False)
+
+
+@pytest.fixture(scope="session")
+def tables(tmp_path_factory):
+    """1,000 training and 499 test digits at 8x8, as CSV files."""
+    folder = tmp_path_factory.mktemp("tables")
+    write_table(folder / "train.csv", *small_digits("train", 1000))
+    write_table(folder / "test.csv", *small_digits("test", 499))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def small(tables):
+    """Flags for a run of a fraction of a second."""
+    return [
+        "--data=CSVDataModule",
+        f"--data.train={tables / 'train.csv'}",
+        f"--data.test={tables / 'test.csv'}",
+        "--data.batch_size=32",
+        "--trainer.max_epochs=2",
+        "--trainer.accelerator=cpu",
+    ]
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run a command in this process, and return its standard output and standard error."""
+
+    def run(*arguments, status=0):
+        capsys.readouterr()
+        with warnings.catch_warnings():
+            actual = main([str(argument) for argument in arguments])
+        out, err = capsys.readouterr()
+        assert actual == status, err
+        return out, err
+
+    return run
+
+
+@pytest.fixture
+def refused(cli):
+    """Run a command that must fail in a line or two, and return the message."""
+
+    def run(*arguments):
+        _, err = cli(*arguments, status=2)
+        message = err[err.index("error: ") :]
+        assert len(message.splitlines()) <= 2
+        return message
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def default_run(tmp_path_factory):
+    """The default recipe on all of MNIST."""
+    root = tmp_path_factory.mktemp("default")
+    assert main(["fit", f"--trainer.default_root_dir={root}"]) == 0
+    return root / "lightning_logs" / "version_0"
+
+
+@pytest.fixture
+def without_pages(monkeypatch):
+    """Skip the plots, where a test makes many runs and looks at none."""
+    monkeypatch.setattr("mnist_lit.report.page.render", lambda *_: "")

@@ -1,0 +1,65 @@
+"""Data files made from the bundled digits."""
+
+import gzip
+import struct
+from functools import cache
+
+import numpy as np
+import pytest
+
+from mnist_lit.data.fashion import DEBIAN_FOLDER
+from mnist_lit.files.idx import BUNDLED_MNIST, find_splits, read_idx
+
+needs_fashion = pytest.mark.skipif(
+    not DEBIAN_FOLDER.is_dir(), reason="Debian's dataset-fashion-mnist is not installed"
+)
+
+
+@cache
+def _mnist(split):
+    return read_idx(find_splits(BUNDLED_MNIST)[split])
+
+
+def digits(split, count):
+    """Pixels (count, 28, 28) in 0..255, and labels."""
+    return _mnist(split).pixels[:count].copy(), _mnist(split).labels.codes[:count].copy()
+
+
+def small_digits(split, count):
+    """Pixels (count, 8, 8) in 0..16, and labels."""
+    pixels, labels = digits(split, count)
+    blocks = pixels[:, 2:26, 2:26].reshape(-1, 8, 3, 8, 3).mean((2, 4))
+    return (blocks * 16 / 255).round().astype(np.uint8), labels
+
+
+def table_rows(pixels, labels=None, header=True):
+    """Label-first rows of cells."""
+    rows = [[str(value) for value in image] for image in pixels.reshape(len(pixels), -1).tolist()]
+    names = [f"pixel{n}" for n in range(len(rows[0]))]
+    if labels is not None:
+        rows = [[str(label), *row] for label, row in zip(labels, rows, strict=True)]
+        names.insert(0, "label")
+    return [names, *rows] if header else rows
+
+
+def write_rows(path, rows, separator=","):
+    path.write_text("".join(separator.join(row) + "\n" for row in rows), "utf-8")
+    return path
+
+
+def write_table(path, pixels, labels=None, header=True):
+    return write_rows(path, table_rows(pixels, labels, header))
+
+
+def idx_bytes(array):
+    header = struct.pack(f">4B{array.ndim}I", 0, 0, 8, array.ndim, *array.shape)
+    return header + array.astype(np.uint8).tobytes()
+
+
+def write_idx(folder, split, pixels, labels, name="{}-{}-idx{}-ubyte", pack=False):
+    """Write a pair of IDX files, and return the path of the images."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for kind, array in (("labels", labels), ("images", pixels)):
+        path = folder / name.format(split, kind, array.ndim)
+        path.write_bytes(gzip.compress(idx_bytes(array)) if pack else idx_bytes(array))
+    return path

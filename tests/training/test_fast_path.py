@@ -1,0 +1,180 @@
+"""The fast path changes nothing that a user of the Trainer can see."""
+
+from pathlib import Path
+
+import lightning
+import pytest
+import torch
+from lightning.pytorch.callbacks import ModelCheckpoint
+
+from mnist_lit import MLP, ConvNet, ManualMLP, MNISTDataModule
+from mnist_lit.training.history import History
+from tests.training_runs import assert_identical, small_data, train, without_times
+
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU")
+RECIPES = [
+    {"momentum": 0, "weight_decay": 0, "optimizer": "sgd"},
+    {"dropout": 0.2, "optimizer": "sgd"},
+    {"optimizer": "adamw"},
+]
+
+
+class Events(lightning.Callback):
+    """Records what the Trainer does, without watching single steps."""
+
+    def __init__(self):
+        self.seen = []
+
+    def on_validation_start(self, trainer, _):
+        rate = trainer.optimizers[0].param_groups[0]["lr"]
+        self.seen.append((trainer.global_step, trainer.fit_loop.batch_idx, rate))
+
+    on_train_epoch_end = on_validation_start
+
+
+class Rows(lightning.pytorch.loggers.logger.DummyLogger):
+    def __init__(self):
+        super().__init__()
+        self.rows = []
+
+    def log_metrics(self, metrics, step=None):
+        self.rows.append((step, metrics))
+
+
+@pytest.fixture
+def trainer_steps(monkeypatch):
+    """The steps that go through the Trainer."""
+    steps, run = [], lightning.pytorch.strategies.Strategy.training_step
+
+    def counted(self, *args):
+        steps.append(args[1])
+        return run(self, *args)
+
+    monkeypatch.setattr(lightning.pytorch.strategies.Strategy, "training_step", counted)
+    return steps
+
+
+def both_ways(cls, data, recipe, **options):
+    results = []
+    for fast in (True, False):
+        events, logger = Events(), Rows()
+        model, trainer = train(
+            cls, data, {**recipe, "fast_path": fast}, callbacks=events, logger=logger, **options
+        )
+        counters = trainer.global_step, trainer.current_epoch, trainer.fit_loop.total_batch_idx
+        results.append(
+            (
+                model.state_dict(),
+                counters,
+                events.seen,
+                logger.rows,
+                without_times(model.history.epochs),
+            )
+        )
+    return results
+
+
+@pytest.mark.parametrize("cls", [MLP, ManualMLP, ConvNet])
+@pytest.mark.parametrize("recipe", RECIPES)
+@pytest.mark.parametrize("precision", ["32-true", "bf16-mixed"])
+def test_weights_are_the_same_bit_for_bit(tables, trainer_steps, cls, recipe, precision):
+    data = small_data(tables, shift=1, batch_size=64)
+    fast, slow = both_ways(cls, data, recipe, precision=precision, max_epochs=1)
+    assert_identical(fast[0], slow[0])
+    assert len(trainer_steps) < 2 * 15
+
+
+@pytest.mark.parametrize("cls", [MLP, ManualMLP])
+def test_weights_are_the_same_at_mnist_size_on_two_threads(cls):
+    torch.set_num_threads(2)
+    try:
+        fast, slow = both_ways(cls, MNISTDataModule(batch_size=64), {}, max_steps=50)
+    finally:
+        torch.set_num_threads(1)
+    assert_identical(fast[0], slow[0])
+
+
+@pytest.mark.parametrize("cls", [MLP, ManualMLP])
+@pytest.mark.parametrize(
+    ("options", "steps"),
+    [
+        ({}, 114),
+        ({"max_steps": 70}, 70),
+        ({"limit_train_batches": 7}, 14),
+        ({"limit_train_batches": 0.5}, 56),
+        ({"val_check_interval": 10, "log_every_n_steps": 7}, 114),
+        ({"val_check_interval": 40, "check_val_every_n_epoch": None}, 114),
+        ({"fast_dev_run": 5}, 5),
+        ({"overfit_batches": 4}, 8),
+    ],
+)
+def test_trainer_flags_keep_their_meaning(tables, trainer_steps, cls, options, steps):
+    fast, slow = both_ways(cls, small_data(tables), {}, **options)
+    assert_identical(fast[0], slow[0])
+    assert fast[1:] == slow[1:]
+    assert fast[1][0] == steps
+    assert len(trainer_steps) < 2 * steps
+
+
+@pytest.mark.parametrize("cls", [MLP, ManualMLP])
+def test_step_checkpoints_fall_on_their_steps_and_resume_exactly(tables, cls):
+    saver = ModelCheckpoint("saved", "{step}", every_n_train_steps=19, save_top_k=-1)
+    whole, _ = train(cls, small_data(tables), callbacks=saver, enable_checkpointing=True)
+    assert {p.name for p in Path("saved").iterdir()} == {
+        f"step={n}.ckpt" for n in range(19, 115, 19)
+    }
+    for step in (38, 57, 76):  # 57 ends the first epoch.
+        resumed, _ = train(cls, small_data(tables), ckpt_path=f"saved/step={step}.ckpt")
+        assert_identical(whole.state_dict(), resumed.state_dict())
+
+
+@pytest.mark.parametrize("cls", [MLP, ManualMLP])
+def test_whoever_watches_steps_sees_them_all(tables, cls):
+    seen = []
+
+    class Watcher(lightning.Callback):
+        def on_before_optimizer_step(self, trainer, model, optimizer):
+            assert all(parameter.grad is not None for parameter in model.parameters())
+            seen.append(trainer.global_step)
+
+    class Subclass(cls):
+        def training_step(self, batch, batch_idx):
+            seen.append(self.global_step)
+            return super().training_step(batch, batch_idx)
+
+    train(cls, small_data(tables), callbacks=Watcher())
+    train(Subclass, small_data(tables))
+    assert seen == 2 * list(range(114))
+
+
+@needs_gpu
+@pytest.mark.parametrize("cls", [MLP, ManualMLP, ConvNet])
+@pytest.mark.parametrize("recipe", RECIPES)
+@pytest.mark.parametrize("precision", ["32-true", "bf16-mixed"])
+def test_cuda_graphs_give_the_same_weights(tables, monkeypatch, cls, recipe, precision):
+    monkeypatch.setattr(torch.backends.cudnn, "deterministic", True)
+    data = small_data(tables, shift=1)
+    fast, slow = both_ways(cls, data, recipe, accelerator="cuda", precision=precision)
+    assert_identical(fast[0], slow[0])
+
+
+@needs_gpu
+@pytest.mark.parametrize("cls", [MLP, ManualMLP])
+def test_no_step_waits_for_the_gpu(tables, monkeypatch, cls):
+    """From the second epoch on, when the graphs exist, until the epoch's figures are read."""
+    add, start_evaluation = History.add_updates, History.start_evaluation
+
+    def add_updates(self, trainer, *args):
+        torch.cuda.set_sync_debug_mode("error" if trainer.current_epoch == 2 else "default")
+        add(self, trainer, *args)
+
+    def stop_watching(self, trainer):
+        torch.cuda.set_sync_debug_mode("default")
+        start_evaluation(self, trainer)
+
+    monkeypatch.setattr(History, "add_updates", add_updates)
+    monkeypatch.setattr(History, "start_evaluation", stop_watching)
+    _, trainer = train(
+        cls, small_data(tables, elastic=1), {"dropout": 0.1}, accelerator="cuda", max_epochs=3
+    )
+    assert trainer.global_step == 171
