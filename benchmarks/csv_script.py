@@ -1,4 +1,4 @@
-"""The usual exercise: parse the CSV lines in Python, then train the textbook MLP with a DataLoader."""
+"""Parse CSV lines in Python, then train the textbook MLP with a DataLoader."""
 
 import sys
 from pathlib import Path

@@ -116,7 +116,7 @@ def textbook(bench):
 
 def shapes(bench):
     print(
-        "\n| Seconds an epoch | `ManualMLP` | `MLP` | JAX | JAX ÷ `ManualMLP` |\n|---|---|---|---|---|"
+        "\n| Seconds an epoch | `ManualMLP` | `MLP` | JAX | JAX ÷ `ManualMLP` |\n|" + "---|" * 5
     )
     for name, case in list(CASES.items())[1:]:
         bench.need(case.data)
@@ -192,7 +192,7 @@ def commands(bench):
     )
     Path("small.csv").write_text("".join(Path(CSV_FILES[1]).read_text().splitlines(True)[:101]))
     loaded = f"import mnist_lit; model = mnist_lit.load({run!r})"
-    pixels = f"from mnist_lit.files.read import read_images; x = read_images(pathlib.Path({CSV_FILES[0]!r})).pixels"
+    pixels = "x = mnist_lit.MNISTDataModule().train_images.pixels"
     bench.table(
         "Other commands",
         {

@@ -130,6 +130,8 @@ class Cells:
             *left, rest = text.split(separator, _EDGE)
             body, *right = rest.rsplit(separator, _EDGE)
             return left + right, body
+        if text.count('"') % 2:
+            raise UserError(f"{self.path}: line {line} has a quote that is not closed on that line.")
         cells = split_cells(text, separator)
         if len(cells) != width:
             problem = f"has {len(cells):,} cells, not {width:,}"

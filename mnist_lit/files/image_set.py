@@ -29,8 +29,14 @@ class ImageSet:
         return len(self.pixels)
 
     @cached_property
+    def row_ranges(self) -> tuple[Array, Array]:
+        """(N,) each image's lowest value, and its highest."""
+        rows = self.pixels.reshape(len(self), -1)
+        return rows.min(1), rows.max(1)
+
+    @property
     def value_range(self) -> tuple[float, float]:
-        return float(self.pixels.min()), float(self.pixels.max())
+        return float(self.row_ranges[0].min()), float(self.row_ranges[1].max())
 
     @property
     def pixel_sum(self) -> float:

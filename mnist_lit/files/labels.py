@@ -1,6 +1,7 @@
 """Class names from the cells of a label column."""
 
 import math
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -34,9 +35,16 @@ def class_name(cell: str) -> str:
     """Spell a label one way: `7`, ` 7.0` and `7e0` are the same class."""
     value = number(cell)
     if value is None or not math.isfinite(value) or cell.strip().lower() in _TRUTH_VALUES:
-        return cell.strip()
+        return unicodedata.normalize("NFC", cell.strip())  # macOS stores é as e and an accent.
     # Decimal keeps long whole numbers apart, which float would merge.
     return str(int(Decimal(cell.replace(",", "."))) if value.is_integer() else value)
+
+
+def _loosely(word: str) -> str:
+    """A word without what slips in when it is typed. "a" and "A" are two classes of handwriting."""
+    if len(word) == 1:
+        return word
+    return unicodedata.normalize("NFKC", word).casefold().rstrip(".,") or word
 
 
 def _order(name: str) -> tuple[float, str]:
@@ -83,8 +91,8 @@ class Labels:
                 return self.first_row(word), f"holds {word!r}, which is no label"
             if among_numbers and len(words) == 1 and counts[word] == 1 and len(self.names) > 2:
                 return self.first_row(word), f"holds {word!r}, but every other label is a number"
-            twin = spellings.setdefault(word.casefold(), word)
-            if twin != word and len(word) > 1:  # "a" and "A" are two classes of handwriting.
+            twin = spellings.setdefault(_loosely(word), word)
+            if twin != word:
                 rare, usual = sorted((word, twin), key=counts.__getitem__)
                 return self.first_row(rare), f"holds {rare!r}, elsewhere spelled {usual!r}"
         return None

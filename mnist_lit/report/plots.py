@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator
 from PIL import Image
 
 from mnist_lit.files.image_set import Array
@@ -25,7 +25,7 @@ def learning_curve(history: Sequence[Mapping[str, float]], measure: str) -> str:
             axes.plot(*np.transpose(points), color=colour, marker=marker, ms=3, label=_NAMES[split])
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
     if measure == "accuracy":
-        axes.yaxis.set_major_formatter(PercentFormatter(1))
+        axes.yaxis.set_major_formatter(_percent)
     axes.legend(frameon=False, loc="lower right" if measure == "accuracy" else "upper right")
     return _svg(axes)
 
@@ -37,7 +37,7 @@ def reliability_diagram(bins: Sequence[Mapping[str, float]]) -> str:
     axes.plot(x, y, color=_COLOURS["val"], linewidth=1)
     axes.scatter(x, y, s=8 + 140 * np.sqrt(rows / rows.sum()), color=_COLOURS["val"], zorder=3)
     for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_formatter(PercentFormatter(1))
+        axis.set_major_formatter(_percent)
     return _svg(axes)
 
 
@@ -50,6 +50,10 @@ def weight_picture(weights: Array, largest: float) -> str:
     """Weights (H, W): red for the class, blue against it."""
     share = (weights / (largest or 1))[..., None]
     return _png(1 - np.abs(share) * np.where(share > 0, [0.25, 0.9, 0.9], [0.9, 0.65, 0.15]))
+
+
+def _percent(share: float, _: object) -> str:
+    return f"{100 * share:.4g}%"
 
 
 def _axes(x_label: str, y_label: str) -> Axes:

@@ -28,7 +28,8 @@ def test_inspect_shows_what_was_read(cli, tmp_path):
 def test_help_and_inspect_do_not_import_torch(tables):
     script = (
         "import sys; from mnist_lit.cli.main import main; "
-        "main(['--help']); main(['inspect', sys.argv[1], '--preview=p.png']); print('torch' in sys.modules)"
+        "main(['--help']); main(['inspect', sys.argv[1], '--preview=p.png']); "
+        "print('torch' in sys.modules)"
     )
     out, _ = finish(start(tables / "test.csv", command=[sys.executable, "-c", script]))
     assert "499 of 8x8" in out

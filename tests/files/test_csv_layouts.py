@@ -187,3 +187,14 @@ def test_an_empty_label_column_means_no_labels(tmp_path):
     rows = table_rows(pixels, [""] * 5)
     for arranged in (rows, [row[1:] + row[:1] for row in rows]):
         assert_holds(read_images(write_rows(tmp_path / "t.csv", arranged)), pixels, None)
+
+
+def test_a_space_after_each_comma(tmp_path):
+    pixels, labels = small_digits("train", 20)
+    path = write_rows(tmp_path / "t.csv", table_rows(pixels, labels), ", ")
+    assert_holds(read_images(path), pixels, list(map(str, labels)))
+
+
+def test_an_accent_is_the_same_however_it_is_encoded(tmp_path):
+    path = write_table(tmp_path / "t.csv", small_digits("train", 2)[0], ["tr\u00eas", "tre\u0302s"])
+    assert read_images(path).labels.counts() == {"três": 2}

@@ -130,6 +130,12 @@ def test_one_stray_value_does_not_set_the_scale(refused, tmp_path):
     )
 
 
+def test_a_row_of_totals_is_no_image(refused, tmp_path):
+    pixels = small_digits("train", 20)[0] / 16
+    path = write_table(tmp_path / "t.csv", np.concatenate([pixels, pixels.sum(0)[None]]))
+    assert "line 22" in refused("inspect", path)
+
+
 def test_image_and_label_counts_that_differ(refused, tmp_path):
     pixels, labels = digits("train", 30)
     message = refused("inspect", write_idx(tmp_path, "train", pixels, labels[:29]))
