@@ -68,9 +68,10 @@ def assign(cells: Cells, label_column: str | int | None, shape: tuple[int, int] 
         require(len(named) < 2, f"{cells.path}: {names} could each be the label. {_CURE}.")
         label, rest = named or None, [column for column in rest if column not in named]
     # 4. Leading columns that number the rows are left out.
-    while not fits(len(rest)) and _is_index(
-        cells, rest[0], label is not None or not fits(len(rest) - 1)
-    ):
+    while len(rest) > 2:
+        is_needed = fits(len(rest)) or (label is None and fits(len(rest) - 1))
+        if not _is_index(cells, rest[0], is_surplus=not is_needed):
+            break
         rest = rest[1:]
     # 5. A block at either end with a single 1 in each row is a one-hot label.
     if label is None and (len(cells) > 4 or not (fits(len(rest)) or fits(len(rest) - 1))):
@@ -138,7 +139,7 @@ def _is_empty(cells: Cells, column: int) -> bool:
 
 
 def _is_index(cells: Cells, column: int, is_surplus: bool) -> bool:
-    """Whether a column tells rows apart. `is_surplus` says that it is not needed as the label."""
+    """Whether a column tells rows apart. `is_surplus`: it is needed as no pixel or label."""
     if column not in cells.text or len(cells.text[column].values) < len(cells):
         return False
     if cells.head.names is not None and not cells.head.names[column]:

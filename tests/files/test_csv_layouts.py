@@ -198,3 +198,11 @@ def test_a_space_after_each_comma(tmp_path):
 def test_an_accent_is_the_same_however_it_is_encoded(tmp_path):
     path = write_table(tmp_path / "t.csv", small_digits("train", 2)[0], ["tr\u00eas", "tre\u0302s"])
     assert read_images(path).labels.counts() == {"três": 2}
+
+
+def test_an_index_and_a_one_hot_label_that_fill_a_square_are_no_pixels(tmp_path):
+    pixels, labels = small_digits("train", 20)
+    pixels = pixels[:, 2:7, 2:7]
+    table = np.column_stack([range(20), pixels.reshape(20, 25), np.eye(10)[labels]])  # 6x6 wide
+    np.savetxt(tmp_path / "t.csv", table, "%d", ",")
+    assert_holds(read_images(tmp_path / "t.csv"), pixels, list(map(str, labels)))
