@@ -31,7 +31,9 @@ def find_ink(grey: Array) -> Array | None:
     strokes = next(figures)
     if strokes is not None and _touches_edge(strokes):
         strokes = next((f for f in figures if f is not None and not _touches_edge(f)), strokes)
-    if strokes is None or not _has_edges(strokes, grey):
+    if strokes is None or _jump(strokes, grey) <= max(0.04, _FAINTEST_INK * grey.mean()):
+        return None
+    if ruling and _jump(strokes, ink) <= _FAINTEST_INK:  # Those were the edges of the lines.
         return None
     full = float(np.percentile(ink[strokes], 70))
     near = cv2.dilate(strokes.astype(np.uint8), _square(3))
@@ -46,11 +48,11 @@ def _touches_edge(strokes: Array) -> bool:
     return bool(strokes[[0, -1]].any() or strokes[:, [0, -1]].any())
 
 
-def _has_edges(strokes: Array, grey: Array) -> bool:
+def _jump(strokes: Array, image: Array) -> float:
     """Brightness jumps at the outline of a stroke, but not around a dip in the lighting."""
     outline = cv2.morphologyEx(strokes.astype(np.uint8), cv2.MORPH_GRADIENT, _square(3)) > 0
-    jump = cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, _square(max(grey.shape) // 120 * 2 + 3))
-    return bool(outline.any() and np.median(jump[outline]) > max(0.04, _FAINTEST_INK * grey.mean()))
+    jump = cv2.morphologyEx(image, cv2.MORPH_GRADIENT, _square(max(image.shape) // 120 * 2 + 3))
+    return float(np.median(jump[outline])) if outline.any() else 0.0
 
 
 def _small(image: Array, side: int) -> Array:
@@ -65,12 +67,9 @@ def _is_ink_light(grey: Array) -> bool:
     edge = np.concatenate([small[0], small[-1], small[:, 0], small[:, -1]])
     low, ground, high = np.percentile(edge, [15, 50, 85])
     offset = small - np.float32(ground)
+    offset[np.abs(offset) <= 0.15] = 0  # Uneven light is no figure.
     # An even frame is the ground, unless a whole sheet lies on it.
-    if (
-        high - low < 0.05
-        and abs(offset.mean()) > 0.03
-        and not _is_sheet(np.abs(offset) > 0.15, side)
-    ):
+    if high - low < 0.05 and abs(offset.mean()) > 0.03 and not _is_sheet(offset != 0, side):
         return bool(offset.mean() > 0)
     # Otherwise ink is what is narrow and departs from the median of its surroundings.
     departure = small - cv2.medianBlur((small * 255).astype(np.uint8), side) / np.float32(255)
@@ -78,6 +77,8 @@ def _is_ink_light(grey: Array) -> bool:
         np.clip(sign * departure, 0, cv2.morphologyEx(small, narrow, _square(side // 4 * 2 + 1)))
         for sign, narrow in ((1, cv2.MORPH_TOPHAT), (-1, cv2.MORPH_BLACKHAT))
     )
+    if np.median(small) > 0.5 and light.max() < _FAINTEST_INK:  # A glint on paper.
+        return False
     middle = np.outer(*(np.hanning(length + 4)[2:-2] for length in small.shape))
     return bool((middle * (light**3 - dark**3)).sum() > 0)
 

@@ -48,7 +48,7 @@ def _ruling(ink: Array) -> Array:
     is_line = profile(angle) > 0.025
     lines = np.count_nonzero(np.diff(is_line, prepend=False) & is_line)
     # A tightly cropped 1 or 7 has such a line too, but then little else.
-    if not lines or (lines < 2 and ink[~is_line].max() < 0.5 * ink.max()):
+    if not lines or (lines < 2 and ink[~is_line].max(initial=0) < 0.5 * ink.max()):
         return np.zeros_like(ink)
     level = sheared(ink, angle)
     typical = cv2.dilate(

@@ -54,8 +54,8 @@ def test_exif_rotation_is_undone(model):
 @pytest.mark.parametrize("kind", ["paper", "ruled", "squared", "chalk", "clear"])
 def test_a_blank_page_is_reported_as_blank(model, tmp_path, monkeypatch, kind):
     monkeypatch.setattr(photos, "handwriting", lambda *_: np.zeros((photos.HEIGHT, photos.WIDTH)))
-    prediction = model.predict(photos.write_photos(tmp_path, kind, 8)[0])
-    assert (prediction.labels, prediction.notes) == ([None] * 8, ["blank"] * 8)
+    prediction = model.predict(photos.write_photos(tmp_path, kind, 20)[0])
+    assert (prediction.labels, prediction.notes) == ([None] * 20, ["blank"] * 20)
 
 
 @needs_fashion
@@ -71,3 +71,14 @@ def test_clothes_keep_their_shading(cli, tmp_path):
         )
         page.save(f"shop/{n}.png")
     assert np.mean(np.array(model.predict("shop").labels) == model.predict(pixels).labels) >= 0.85
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (1, 200), (3, 70), (64, 64), (200, 120)])
+def test_patterns_that_are_no_digit_get_an_answer_or_are_blank(model, shape):
+    y, x = np.indices(shape)
+    patterns = [y // 3 % 2, (x // 5 + y // 5) % 2, x / shape[1], x == shape[1] // 2]
+    for n, pattern in enumerate([*patterns, np.random.default_rng(0).random(shape)]):
+        Image.fromarray((255 * pattern).astype(np.uint8)).save(f"{n}.png")
+    prediction = model.predict(".")
+    assert set(prediction.notes) <= {"", "blank"}
+    assert np.isfinite(prediction.seen).all()
