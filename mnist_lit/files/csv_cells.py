@@ -19,6 +19,7 @@ from mnist_lit.files.labels import number
 
 # Labels and ids sit at the edges. They may be words, or too large for the pixels' type.
 _EDGE = 3
+_FOLD = 8
 _THREADS = min(4, os.cpu_count() or 1)
 
 
@@ -107,20 +108,13 @@ class Cells:
         texts, bodies = zip(*(self._cut(*line) for line in lines), strict=True)
         values: Array = np.empty(0, np.uint8)
         if self._number_columns:
-            # pandas converts one long column about twice as fast as hundreds of short ones.
-            # Once separators are line ends, a comma that is left is a decimal comma.
-            column = "\n".join(bodies).encode()
-            values = compact(_read_column(column.translate(self._to_column)))
+            values = _read_cells(self.head.separator.join(bodies), self.head.separator)
         values = values.reshape(len(lines), len(self._number_columns))
         if (index := _first_not_finite(values)) is not None:
             row, n = divmod(index, values.shape[1])
             cell = bodies[row].split(self.head.separator)[n]
             raise self._bad_cell(lines[row][0], self._number_columns[n], cell)
         return np.array([n for n, _ in lines]), values, np.array(texts, object)
-
-    @property
-    def _to_column(self) -> bytes:
-        return bytes.maketrans(b"," + self.head.separator.encode(), b".\n")
 
     def _cut(self, line: int, text: str) -> tuple[list[str], str]:
         """Return a row's text cells, and its other cells still joined."""
@@ -131,7 +125,9 @@ class Cells:
             body, *right = rest.rsplit(separator, _EDGE)
             return left + right, body
         if text.count('"') % 2:
-            raise UserError(f"{self.path}: line {line} has a quote that is not closed on that line.")
+            raise UserError(
+                f"{self.path}: line {line} has a quote that is not closed on that line."
+            )
         cells = split_cells(text, separator)
         if len(cells) != width:
             problem = f"has {len(cells):,} cells, not {width:,}"
@@ -147,20 +143,28 @@ class Cells:
         return [cells[column] for column in self._text_columns], body
 
 
-def _read_column(text: bytes) -> Array:
-    """Parse one cell a line; a cell that is no number gives NaN."""
-    cells = pd.read_csv(
-        io.BytesIO(text + b"\n"),
-        names=["cell"],
+def _read_cells(text: str, separator: str) -> Array:
+    """Parse a run of cells, compactly. One that is no number gives NaN."""
+    # A comma that is not the separator is a decimal comma. The later entry of the table wins.
+    plain = text.encode().translate(bytes.maketrans(b",;" + separator.encode(), b".?;"))
+    # pandas pays for each column and for each line, so the cells are dealt into narrow rows.
+    folded = np.frombuffer(bytearray(plain + b";" + b"0;" * _FOLD), np.uint8)
+    ends = np.flatnonzero(folded == ord(";"))
+    line_ends = ends[_FOLD - 1 :: _FOLD]
+    folded[line_ends] = ord("\n")
+    frame = pd.read_csv(
+        io.BytesIO(folded[: line_ends[-1] + 1].tobytes()),
+        sep=";",
+        header=None,
         na_filter=False,
-        skip_blank_lines=False,
         low_memory=False,
         quoting=csv.QUOTE_NONE,
-    )["cell"]
-    if cells.dtype.kind in "iufb":
-        return cells.to_numpy()
-    codes, values = pd.factorize(cells)
-    return TextColumn([str(value) for value in values], codes).numbers()
+    )
+    cells = frame.to_numpy()
+    if cells.dtype.kind not in "iufb":
+        codes, values = pd.factorize(cells.ravel())
+        cells = TextColumn([str(value) for value in values], codes).numbers()
+    return compact(cells).ravel()[: len(ends) - _FOLD]
 
 
 def _first_not_finite(values: Array) -> int | None:

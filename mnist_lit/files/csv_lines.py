@@ -125,7 +125,11 @@ def _count_numbers(line: str) -> int:
 def _separator(line: str) -> str:
     line = re.sub('"[^"]*"', "0", line)
     words = line.split()
-    if len(words) > 3 and not re.search(r"\t|, .*, | ,", line) and all(number(w) is not None for w in words[1:-1]):
+    if (
+        len(words) > 3
+        and not re.search(r"\t|, .*, | ,", line)
+        and all(number(w) is not None for w in words[1:-1])
+    ):
         return " "  # Any commas are decimal commas.
     for least in (3, 1):
         for separator in SEPARATORS:

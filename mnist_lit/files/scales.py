@@ -77,5 +77,6 @@ def _refuse_strays(images: ImageSet) -> None:
             column = f"column {images.columns[pixel]}" if images.columns else f"pixel {pixel + 1}"
             raise UserError(
                 f"{images.path}: {images.place(row)}, {column} holds {pixels[row, pixel]:g}, but "
-                f"nearly all rows lie in {scale[0]}..{scale[1]}.\nCorrect it. If it is right, {_CURE}"
+                f"nearly all rows lie in {scale[0]}..{scale[1]}.\n"
+                f"Correct it. If it is right, {_CURE}"
             )
