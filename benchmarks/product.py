@@ -27,6 +27,12 @@ class EpochClock(Callback):
         return [end - start for start, end in pairwise(self.starts)]
 
 
+class RunClock(EpochClock):
+    @property
+    def seconds(self):
+        return [self.starts[-1] - self.starts[0]]
+
+
 class StopAtFirstStep(Callback):
     def on_train_batch_start(self, *_):
         os._exit(0)

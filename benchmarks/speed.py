@@ -1,6 +1,6 @@
 """Run this package and its peers in turn, and print medians, spread and ratios as Markdown.
 
-python -m benchmarks.speed [--rounds 3] [--only textbook,shapes,cnn,process,reading,commands]
+python -m benchmarks.speed [--rounds 3] [--only textbook,shapes,cnn,process,reading,commands,gpu]
 """
 
 import argparse
@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from itertools import islice
 from pathlib import Path
 from statistics import median
 
@@ -18,6 +19,7 @@ from benchmarks.cases import CASES
 ROOT = Path(__file__).parents[1]
 PRODUCT = ["-m", "mnist_lit"]
 CLOCK = "--trainer.callbacks+=benchmarks.product.EpochClock"
+RUN_CLOCK = "--trainer.callbacks+=benchmarks.product.RunClock"
 CSV_FILES = ["csv/mnist_train.csv", "csv/mnist_test.csv"]
 TIMED = """import time, pathlib, json; {setup}; start = time.perf_counter(); {work}
 pathlib.Path("seconds.json").write_text(json.dumps([time.perf_counter() - start]))"""
@@ -96,28 +98,38 @@ def timed(setup, work):
     return ["-c", TIMED.format(setup=setup, work=work)]
 
 
+def textbook_commands():
+    flags = [CLOCK, f"--trainer.max_epochs={CASES['textbook'].epochs}"]
+    return {
+        "`textbook-manual`": fit("textbook-manual", *flags),
+        "`textbook-mlp`": fit("textbook-mlp", *flags),
+        "JAX, `jit` of `lax.scan`": peer("jax_scan"),
+        "Lightning as usually written": peer("usual_lightning"),
+    }
+
+
 def textbook(bench):
     bench.need("mnist")
-    flags = [CLOCK, f"--trainer.max_epochs={CASES['textbook'].epochs}"]
     bench.table(
         "One textbook epoch",
         {
-            "`textbook-manual`": fit("textbook-manual", *flags),
-            "`textbook-mlp`": fit("textbook-mlp", *flags),
-            "JAX, `jit` of `lax.scan`": peer("jax_scan"),
+            **textbook_commands(),
             "PyTorch loop, rows cut by index": peer("indexed_loop"),
             "PyTorch loop with a DataLoader": peer("dataloader_loop"),
             "scikit-learn": peer("scikit_learn"),
-            "Lightning as usually written": peer("usual_lightning"),
-            "`mnist-quick`, second of its two epochs": fit("mnist-quick", CLOCK),
+            "`mnist-quick`, its whole training": fit("mnist-quick", RUN_CLOCK),
         },
     )
 
 
+def gpu(bench):
+    """For a machine with a GPU, which each of these takes by itself."""
+    bench.need("mnist")
+    bench.table("One textbook epoch on the GPU", textbook_commands())
+
+
 def shapes(bench):
-    print(
-        "\n| Seconds an epoch | `ManualMLP` | `MLP` | JAX | JAX ÷ `ManualMLP` |\n|" + "---|" * 5
-    )
+    print("\n| Seconds an epoch | `ManualMLP` | `MLP` | JAX | JAX ÷ `ManualMLP` |\n|" + "---|" * 5)
     for name, case in list(CASES.items())[1:]:
         bench.need(case.data)
         commands = {p: fit(p, CLOCK, *case.flags()) for p in ("textbook-manual", "textbook-mlp")}
@@ -160,10 +172,11 @@ def process(bench):
 
 def reading(bench):
     bench.need("csv")
-    header, rows = Path(CSV_FILES[0]).read_bytes().split(b"\n", 1)
-    with Path("600k.csv").open("wb") as file:
-        file.writelines([header + b"\n", *[rows] * 10])
-    del rows
+    # Line by line: a child's peak memory is never under this process's own.
+    with Path("600k.csv").open("wb") as large:
+        for copy in range(10):
+            with Path(CSV_FILES[0]).open("rb") as lines:
+                large.writelines(islice(lines, 1 if copy else 0, None))
     ours = "from mnist_lit.files.csv_table import read_csv"
     bench.table(
         "Reading a CSV file",
@@ -190,7 +203,8 @@ def commands(bench):
             "write_photos(pathlib.Path('photos'), 'ruled', 100)",
         )
     )
-    Path("small.csv").write_text("".join(Path(CSV_FILES[1]).read_text().splitlines(True)[:101]))
+    with Path(CSV_FILES[1]).open() as lines:
+        Path("small.csv").write_text("".join(islice(lines, 101)))
     loaded = f"import mnist_lit; model = mnist_lit.load({run!r})"
     pixels = "x = mnist_lit.MNISTDataModule().train_images.pixels"
     bench.table(
@@ -225,7 +239,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         for name in args.only.split(","):
-            sections[name](bench)
+            {**sections, "gpu": gpu}[name](bench)
 
 
 if __name__ == "__main__":

@@ -1,12 +1,11 @@
 """Choose the command, and turn a user's mistake into a line or two and an exit status."""
 
-import gc
 import os
 import sys
 from importlib import import_module
 from typing import NoReturn
 
-from mnist_lit.cli import signals
+from mnist_lit.cli import process, signals
 from mnist_lit.errors import UserError, require
 from mnist_lit.text import note, table
 
@@ -50,7 +49,7 @@ def run(argv: list[str] | None = None) -> NoReturn:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         if argv and argv[0] in COMMANDS and argv[0] not in _WITHOUT_TORCH:
-            _import_lightning()
+            process.prepare_for_torch()
         status = main(argv)
     except BaseException:
         if signals.received() is None:
@@ -58,18 +57,3 @@ def run(argv: list[str] | None = None) -> NoReturn:
     if (received := signals.received()) is not None:
         status = 128 + received
     sys.exit(status)
-
-
-def _import_lightning() -> None:
-    # Idle OpenMP threads spin for milliseconds by default. When another program wants the same
-    # cores, that slows small steps a hundredfold.
-    os.environ.setdefault("GOMP_SPINCOUNT", "5000")
-    # The import makes a million objects that live for good, and the collector would search them
-    # again and again, now and at exit.
-    gc.disable()
-    import lightning  # noqa: F401
-    import torch
-
-    gc.freeze()
-    gc.enable()
-    torch.set_flush_denormal(True)  # Momentum of dead units decays into denormals, which are slow.

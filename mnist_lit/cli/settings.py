@@ -137,7 +137,7 @@ class Settings(LightningCLI):
             if (path := config.data.init_args.get(name)) is not None:
                 config.data.init_args[name] = str(Path(path).expanduser().absolute())
         self.values: dict[str, Any] = yaml.safe_load(
-            self.parser.dump(config, skip_none=False, skip_validation=True)
+            self.parser.dump(config, skip_unset=False, skip_validation=True)
         )
 
     def instantiate_classes(self) -> None:
@@ -147,7 +147,7 @@ class Settings(LightningCLI):
         if seed is not None:
             seed_everything(seed, workers=True, verbose=False)
         try:
-            self.config_init = self.parser.instantiate_classes(self.config)
+            self.config_init = self.parser.instantiate(self.config)
         except (ValueError, TypeError, MisconfigurationException) as error:
             raise UserError(_brief(str(error))) from error
         return self.config_init["model"], self.config_init["data"]

@@ -125,10 +125,11 @@ class Classifier(LightningModule, ABC):
     def loss(self, x: Tensor, labels: Tensor, rows: float) -> tuple[Tensor, Tensor]:
         """The training loss and the logits, for the network's input `x`."""
         logits = self.network(x, self.dropout.masks(x))
-        total = F.cross_entropy(
-            logits, labels, reduction="sum", label_smoothing=self.label_smoothing
+        reduction = "mean" if rows == x.shape[0] else "sum"  # The mean saves autograd a node.
+        loss = F.cross_entropy(
+            logits, labels, reduction=reduction, label_smoothing=self.label_smoothing
         )
-        return total / rows, logits.detach()
+        return loss if reduction == "mean" else loss / rows, logits.detach()
 
     def learner(self) -> Learner:
         """A function from a batch of the network's input to its logits and gradients."""
@@ -176,9 +177,11 @@ class Classifier(LightningModule, ABC):
     def on_train_start(self) -> None:
         trainer_loop.keep_position(self.trainer)
         self.dropout.start(self.device, self.global_rank, self.trainer.world_size)
-        self._fast_path = FastPath.if_unwatched(self) if self.hparams["fast_path"] else None
+        self._fast_path = FastPath(self) if self.hparams["fast_path"] else None
 
     def on_train_epoch_start(self) -> None:
+        if self._fast_path is not None:
+            self._fast_path.start_epoch()
         self.dropout.reseed(self.seed, self.global_step)
         self.history.start_epoch()
 

@@ -28,7 +28,6 @@ class ManualMLP(MLP):
         layers = [(w.detach(), b.detach()) for w, b in self.network.weights()]
         dropout, smoothing, dtype = self.dropout, self.label_smoothing, layers[0][0].dtype
 
-        @torch.no_grad()
         def learn(x: Tensor, labels: Tensor) -> tuple[Tensor, Sequence[Tensor]]:
             masks = dropout.masks(x)
             logits, inputs = backprop.forward(x.flatten(1), layers, masks)
@@ -45,7 +44,7 @@ class ManualMLP(MLP):
             logits, gradients = learn(self.network_input(images), labels)
         self.history.add_updates(self.trainer, logits[None], labels[None])
         for parameter, gradient in zip(self.parameters(), self._averaged(gradients), strict=True):
-            parameter.grad = gradient.to(parameter.dtype)
+            parameter.grad = gradient.to(parameter.dtype) if parameter.requires_grad else None
         # Through Lightning's wrapper, which counts global_step. Nothing else steps the schedule.
         optimizer, schedule = self.optimizers(), self.lr_schedulers()
         assert isinstance(optimizer, LightningOptimizer) and isinstance(schedule, LRScheduler)

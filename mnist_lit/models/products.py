@@ -25,7 +25,8 @@ USE_ONEDNN = bool(
 def linear(x: Tensor, y: Tensor, bias: Tensor | None = None) -> Tensor:
     """x @ y.T + bias: (n, k) and (m, k) give (n, m)."""
     if USE_ONEDNN and _is_large(x, y) and _suits_onednn(x):
-        product: Tensor = (_Recorded.apply if torch.is_grad_enabled() else _onednn)(x, y, bias)
+        is_recorded = torch.is_grad_enabled() and (x.requires_grad or y.requires_grad)
+        product: Tensor = (_Recorded.apply if is_recorded else _onednn)(x, y, bias)
         return product
     return F.linear(x, y, bias)
 

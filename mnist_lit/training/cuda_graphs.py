@@ -1,40 +1,53 @@
 """Replay a run of updates as one CUDA graph: launching a small kernel takes longer than it runs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-Updates = Callable[[Tensor, Tensor, Sequence[Tensor]], Tensor]
+from mnist_lit.training.optimizers import Rate
+
+# From batches (steps, N, 1, H, W), labels (steps, N) and rates, to logits (steps, N, classes).
+Updates = Callable[[Tensor, Tensor, Sequence[Rate]], Tensor]
 
 
-class Graphed:
-    """Call `updates(images, labels, rates)` through one graph for each number of steps.
+@dataclass(frozen=True)
+class _Recording:
+    graph: torch.cuda.CUDAGraph
+    inputs: list[Tensor]
+    logits: Tensor
+    updates: Updates  # Keeps alive the tensors that the graph reads.
 
-    An ordinary step has always run first, so the optimizer's state and the kernels exist.
-    """
 
-    def __init__(self, updates: Updates, generator: torch.Generator | None) -> None:
-        self.updates, self.generator = updates, generator
+class Graphs:
+    """An ordinary step has always run first, so the optimizer's state and the kernels exist."""
+
+    def __init__(self, generator: torch.Generator | None) -> None:
+        self.generator = generator
         self.stream, self.pool = torch.cuda.Stream(), torch.cuda.graph_pool_handle()
-        self.graphs: dict[int, tuple[torch.cuda.CUDAGraph, list[Tensor], Tensor]] = {}
+        self.recordings: dict[Hashable, _Recording] = {}
 
-    def __call__(self, images: Tensor, labels: Tensor, rates: list[float]) -> Tensor:
-        inputs = [images, labels, torch.tensor(rates, pin_memory=True)]
-        if len(rates) not in self.graphs:
-            self.graphs[len(rates)] = self._capture(
-                [t.to(images.device, copy=True) for t in inputs]
-            )
-        graph, slots, logits = self.graphs[len(rates)]
-        for slot, tensor in zip(slots, inputs, strict=True):
-            slot.copy_(tensor, non_blocking=True)
-        graph.replay()
-        return logits.clone()
+    def replaying(self, updates: Updates, options: Hashable) -> Updates:
+        """`updates`, through one graph for each number of steps and set of `options`."""
 
-    def _capture(self, slots: list[Tensor]) -> tuple[torch.cuda.CUDAGraph, list[Tensor], Tensor]:
+        def replay(images: Tensor, labels: Tensor, rates: Sequence[Rate]) -> Tensor:
+            inputs = [images, labels, torch.tensor(rates, dtype=torch.float32, pin_memory=True)]
+            if (key := (images.shape, options)) not in self.recordings:
+                copies = [tensor.to(images.device, copy=True) for tensor in inputs]
+                self.recordings[key] = self._record(updates, copies)
+            recording = self.recordings[key]
+            for slot, tensor in zip(recording.inputs, inputs, strict=True):
+                slot.copy_(tensor, non_blocking=True)
+            recording.graph.replay()
+            return recording.logits.clone()
+
+        return replay
+
+    def _record(self, updates: Updates, inputs: list[Tensor]) -> _Recording:
         graph = torch.cuda.CUDAGraph()
         if self.generator is not None:
             graph.register_generator_state(self.generator)
         with torch.cuda.graph(graph, self.pool, self.stream):
-            logits = self.updates(slots[0], slots[1], slots[2].unbind())
-        return graph, slots, logits
+            logits = updates(inputs[0], inputs[1], inputs[2].unbind())
+        return _Recording(graph, inputs, logits, updates)

@@ -8,7 +8,7 @@ stops short of any batch at which the Trainer validates, saves, stops or ends th
 import time
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 
 import torch
 from lightning.pytorch.callbacks import ModelCheckpoint, ProgressBar, Timer
@@ -19,7 +19,7 @@ from torch import Tensor
 from mnist_lit import trainer_loop
 from mnist_lit.data.batches import Batches
 from mnist_lit.models.products import small_products_on_one_thread
-from mnist_lit.training.cuda_graphs import Graphed
+from mnist_lit.training.cuda_graphs import Graphs, Updates
 from mnist_lit.training.optimizers import FusedOptimizer, Rate
 from mnist_lit.training.schedule import Schedule
 
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 Learner = Callable[[Tensor, Tensor], tuple[Tensor, Sequence[Tensor]]]
 _SECONDS = 0.1  # Then the Trainer gets a step, for the progress bar, max_time and signals.
-_LONGEST_CHUNK = 32
+_LONGEST_CHUNK = 32  # Steps between looks at the clock.
 _STEP_HOOKS = (
     "on_train_batch_start",
     "on_train_batch_end",
@@ -53,75 +53,85 @@ _TRANSFER_HOOKS = (
 
 
 class FastPath:
-    def __init__(
-        self, model: "Classifier", loader: Batches, optimizer: FusedOptimizer, schedule: Schedule
-    ) -> None:
-        self.model, self.loader, self.optimizer, self.schedule = model, loader, optimizer, schedule
-        self.parameters: list[Tensor] = list(model.parameters())
-        self.learn = model.learner()
-        self.mixed = "mixed" in model.trainer.precision
-        self.updates: Callable[[Tensor, Tensor, list[float]], Tensor] = self._updates
-        if self.parameters[0].is_cuda:
-            self.updates = Graphed(self._updates, model.dropout.generator)
+    def __init__(self, model: "Classifier") -> None:
+        self.model, self.is_open = model, False
+        self.graphs = Graphs(model.dropout.generator) if model.device.type == "cuda" else None
 
-    @classmethod
-    def if_unwatched(cls, model: "Classifier") -> Self | None:
-        """None where an option, a callback or a subclass has to see every step."""
-        trainer = model.trainer
-        loader, optimizer = trainer.train_dataloader, trainer.optimizers[0]
-        schedule = next((config.scheduler for config in trainer.lr_scheduler_configs), None)
-        known = (ModelCheckpoint, ProgressBar, Timer)  # These need only the steps they get.
-        watched = (
-            not isinstance(trainer.strategy, SingleDeviceStrategy)
-            or not isinstance(trainer.profiler, PassThroughProfiler)  # type: ignore[attr-defined]
-            or trainer.accumulate_grad_batches != 1
-            or trainer.gradient_clip_val
-            or trainer.precision == "16-mixed"  # The gradient scaler decides on each step.
-            or trainer_loop.detects_anomalies(trainer)
-            or any(
-                _overrides(c, _STEP_HOOKS, trusted=isinstance(c, known))
-                for c in trainer.callbacks  # type: ignore[attr-defined]
-            )
-            or _overrides(model, _STEP_HOOKS + _MODULE_HOOKS + _TRANSFER_HOOKS, trusted=True)
-            or _overrides(trainer.datamodule, _TRANSFER_HOOKS, trusted=True)  # type: ignore[attr-defined]
-            or not all(parameter.requires_grad for parameter in model.parameters())
-        )
-        ours = isinstance(loader, Batches) and isinstance(optimizer, FusedOptimizer)
-        if watched or not ours or not isinstance(schedule, Schedule):
-            return None
-        return cls(model, loader, optimizer, schedule)  # type: ignore[arg-type]
+    def start_epoch(self) -> None:
+        self.is_open = not _is_watched(self.model)
 
     def run(self) -> None:
-        trainer, epoch = self.model.trainer, self.loader.current
-        assert epoch is not None
-        room = 0 if trainer.should_stop else trainer_loop.batches_until_event(trainer) - 1
+        model, trainer = self.model, self.model.trainer
+        if not self.is_open or trainer.should_stop:
+            return
+        epoch = trainer.train_dataloader.current  # type: ignore[union-attr]
+        optimizer, schedule = trainer.optimizers[0], trainer.lr_scheduler_configs[0].scheduler
+        assert isinstance(optimizer, FusedOptimizer) and isinstance(schedule, Schedule)
+        updates = _updates(model, optimizer)
+        if self.graphs:
+            updates = self.graphs.replaying(updates, optimizer.options)
+        room = trainer_loop.batches_until_event(trainer) - 1
         deadline = time.perf_counter() + _SECONDS
         while room > 0 and time.perf_counter() < deadline:
             count = min(room, epoch.left_in_block, _LONGEST_CHUNK)
-            if isinstance(self.updates, Graphed):  # Powers of two need only six graphs.
+            if self.graphs:  # Powers of two need only six graphs.
                 count = 1 << count.bit_length() - 1
             images, labels = epoch.next_batches(count)
-            logits = self.updates(images, labels, self.schedule.advance(count))
-            self.model.history.add_updates(trainer, logits, labels)
+            logits = updates(images, labels, schedule.advance(count))
+            model.history.add_updates(trainer, logits, labels)
             trainer_loop.count_updates(trainer, count)
             room -= count
 
-    def _updates(self, images: Tensor, labels: Tensor, rates: Sequence[Rate]) -> Tensor:
-        """Learn batches (steps, N, 1, H, W) in turn. Return their logits (steps, N, classes)."""
-        all_logits = []
-        precision = (
-            self.model.trainer.precision_plugin.forward_context if self.mixed else nullcontext
+
+def _updates(model: "Classifier", optimizer: FusedOptimizer) -> Updates:
+    """A function that learns batches in turn."""
+    parameters: list[Tensor] = list(model.parameters())
+    learn, update = model.learner(), optimizer.updater(parameters)
+    mixed, by_hand = "mixed" in model.trainer.precision, not model.automatic_optimization
+    precision = model.trainer.precision_plugin.forward_context if mixed else nullcontext
+
+    def step(x: Tensor, labels: Tensor, lr: Rate) -> Tensor:
+        with precision():
+            logits, gradients = learn(x, labels)
+        if mixed or not by_hand:
+            gradients = list(map(_laid_out_like, parameters, gradients))
+        update(list(gradients), lr)
+        return logits
+
+    def updates(images: Tensor, labels: Tensor, rates: Sequence[Rate]) -> Tensor:
+        with (
+            torch.inference_mode() if by_hand else nullcontext(),  # Not even views are tracked.
+            nullcontext() if mixed else small_products_on_one_thread(images),
+        ):
+            logits = list(map(step, model.network_input(images), labels, rates))
+        return torch.stack(logits)
+
+    return updates
+
+
+def _is_watched(model: "Classifier") -> bool:
+    """Whether an option, a callback or a subclass has to see every step."""
+    trainer = model.trainer
+    schedules = [type(config.scheduler) for config in trainer.lr_scheduler_configs]
+    known = (ModelCheckpoint, ProgressBar, Timer)  # These need only the steps they get.
+    return (
+        not isinstance(trainer.train_dataloader, Batches)
+        or not isinstance(trainer.optimizers[0], FusedOptimizer)
+        or schedules != [Schedule]
+        or not isinstance(trainer.strategy, SingleDeviceStrategy)
+        or not isinstance(trainer.profiler, PassThroughProfiler)  # type: ignore[attr-defined]
+        or trainer.accumulate_grad_batches != 1
+        or bool(trainer.gradient_clip_val)
+        or trainer.precision == "16-mixed"  # The gradient scaler decides on each step.
+        or trainer_loop.detects_anomalies(trainer)
+        or any(
+            _overrides(c, _STEP_HOOKS, trusted=isinstance(c, known))
+            for c in trainer.callbacks  # type: ignore[attr-defined]
         )
-        with nullcontext() if self.mixed else small_products_on_one_thread(images):
-            for x, y, lr in zip(self.model.network_input(images), labels, rates, strict=True):
-                with precision():
-                    logits, gradients = self.learn(x, y)
-                all_logits.append(logits)
-                if self.mixed or self.model.automatic_optimization:
-                    gradients = list(map(_laid_out_like, self.parameters, gradients))
-                with torch.no_grad():
-                    self.optimizer.apply(self.parameters, list(gradients), lr)
-        return torch.stack(all_logits)
+        or _overrides(model, _STEP_HOOKS + _MODULE_HOOKS + _TRANSFER_HOOKS, trusted=True)
+        or _overrides(trainer.datamodule, _TRANSFER_HOOKS, trusted=True)  # type: ignore[attr-defined]
+        or not all(parameter.requires_grad for parameter in model.parameters())
+    )
 
 
 def _laid_out_like(parameter: Tensor, gradient: Tensor) -> Tensor:

@@ -1,6 +1,6 @@
 """SGD and AdamW on PyTorch's own fused kernels, with an entry that skips `step`'s overhead.
 
-`step` and the fast path both go through `apply`, so they give the same weights bit for bit.
+`step` and the fast path both go through `updater`, so they give the same weights bit for bit.
 """
 
 from abc import ABC, abstractmethod
@@ -11,38 +11,39 @@ import torch
 from torch import Tensor
 
 Rate = float | Tensor  # A CUDA graph has to read the rate from memory.
+# Takes gradients, each laid out like its parameter, and the learning rate.
+Update = Callable[[list[Tensor], Rate], None]
 
 
 class FusedOptimizer(torch.optim.Optimizer, ABC):
     @abstractmethod
-    def apply(self, parameters: list[Tensor], gradients: list[Tensor], lr: Rate) -> None:
-        """Update once, under `torch.no_grad()`. Each gradient is laid out like its parameter."""
+    def updater(self, parameters: list[Tensor]) -> Update:
+        """A function that makes one update, with the state and the options looked up once."""
+
+    @property
+    def options(self) -> str:
+        """What an updater takes as fixed."""
+        return repr([v for name, v in self.param_groups[0].items() if name not in ("params", "lr")])
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         with torch.enable_grad():
             loss = closure() if closure else None
         (group,) = self.param_groups
         if parameters := [p for p in group["params"] if p.grad is not None]:
-            device = parameters[0].device
-            lr = (
-                torch.full((), group["lr"], device=device) if parameters[0].is_cuda else group["lr"]
-            )
-            with torch.no_grad():
-                self.apply(parameters, [p.grad for p in parameters], lr)
+            lr = group["lr"]
+            if parameters[0].is_cuda:  # Rounded as in a graph.
+                lr = parameters[0].new_full((), lr, dtype=torch.float32)
+            self.updater(parameters)([p.grad for p in parameters], lr)
         return loss
 
-    def _buffers(self, name: str, parameters: list[Tensor]) -> list[Tensor]:
-        """One tensor of state for each parameter, zero at first."""
-        states = [self.state[parameter] for parameter in parameters]
-        for parameter, state in zip(parameters, states, strict=True):
-            if name not in state:
-                is_count = name == "step"
-                state[name] = (
-                    torch.zeros((), device=parameter.device)
-                    if is_count
-                    else torch.zeros_like(parameter)
-                )
-        return [state[name] for state in states]
+    def _buffers(
+        self, name: str, parameters: list[Tensor], zero: Callable[[Tensor], Tensor]
+    ) -> list[Tensor]:
+        """One tensor of state for each parameter."""
+        for parameter in parameters:
+            if name not in self.state[parameter]:
+                self.state[parameter][name] = zero(parameter)
+        return [self.state[parameter][name] for parameter in parameters]
 
 
 class SGD(FusedOptimizer):
@@ -57,16 +58,16 @@ class SGD(FusedOptimizer):
         options = {"momentum": momentum, "nesterov": nesterov, "weight_decay": weight_decay}
         super().__init__(parameters, {"lr": lr, **options})
 
-    def apply(self, parameters: list[Tensor], gradients: list[Tensor], lr: Rate) -> None:
-        group = self.param_groups[0]
+    def updater(self, parameters: list[Tensor]) -> Update:
+        group, weights = self.param_groups[0], [p.detach() for p in parameters]
         momentum, weight_decay = group["momentum"], group["weight_decay"]
-        if not (momentum or weight_decay or isinstance(lr, Tensor)):
-            torch._foreach_add_(parameters, gradients, alpha=-lr)  # Wakes no threads for a bias.
-            return
-        torch._fused_sgd_(
-            parameters,
+        if not (momentum or weight_decay or weights[0].is_cuda):  # It wakes no threads for a bias.
+            return lambda gradients, lr: torch._foreach_add_(weights, gradients, alpha=-float(lr))
+        speeds = self._buffers("momentum_buffer", parameters, torch.zeros_like) if momentum else []
+        return lambda gradients, lr: torch._fused_sgd_(
+            weights,
             gradients,
-            self._buffers("momentum_buffer", parameters) if momentum else [],
+            speeds,
             weight_decay=weight_decay,
             momentum=momentum,
             lr=lr,
@@ -89,21 +90,29 @@ class AdamW(FusedOptimizer):
         options = {"betas": betas, "weight_decay": weight_decay, "capturable": True}
         super().__init__(parameters, {"lr": lr, **options})
 
-    def apply(self, parameters: list[Tensor], gradients: list[Tensor], lr: Rate) -> None:
-        group, steps = self.param_groups[0], self._buffers("step", parameters)
-        torch._foreach_add_(steps, 1)
-        torch._fused_adamw_(
-            parameters,
-            gradients,
-            self._buffers("exp_avg", parameters),
-            self._buffers("exp_avg_sq", parameters),
-            [],
-            steps,
-            lr=lr,
-            beta1=group["betas"][0],
-            beta2=group["betas"][1],
-            weight_decay=group["weight_decay"],
-            eps=1e-8,
-            amsgrad=False,
-            maximize=False,
-        )
+    def updater(self, parameters: list[Tensor]) -> Update:
+        group, weights = self.param_groups[0], [p.detach() for p in parameters]
+        steps = self._buffers("step", parameters, lambda p: p.new_zeros((), dtype=torch.float32))
+        means = self._buffers("exp_avg", parameters, torch.zeros_like)
+        squares = self._buffers("exp_avg_sq", parameters, torch.zeros_like)
+        ones = [torch.ones_like(steps[0])] * len(steps)  # A plain 1 is wrapped anew for each count.
+
+        def update(gradients: list[Tensor], lr: Rate) -> None:
+            torch._foreach_add_(steps, ones)
+            torch._fused_adamw_(
+                weights,
+                gradients,
+                means,
+                squares,
+                [],
+                steps,
+                lr=lr,
+                beta1=group["betas"][0],
+                beta2=group["betas"][1],
+                weight_decay=group["weight_decay"],
+                eps=1e-8,
+                amsgrad=False,
+                maximize=False,
+            )
+
+        return update

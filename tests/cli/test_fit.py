@@ -140,7 +140,7 @@ def test_the_best_validation_weights_are_tested(cli, small):
     assert checkpoint(0, "best")["epoch"] + 1 == best["epoch"] < 8
     assert checkpoint(0, "last")["epoch"] + 1 == 8
     for name in ("best", "last"):
-        cli("test", version() / "checkpoints" / f"{name}.ckpt")
+        cli("test", version() / "checkpoints" / f"{name}.ckpt", "--trainer.accelerator=cpu")
     assert (
         report(version() / "test_0")["test"]
         == report()["test"]

@@ -37,7 +37,7 @@ def test_help_and_inspect_do_not_import_torch(tables):
 
 
 def test_test_repeats_the_report_after_a_move(cli, small):
-    cli("fit", *small)
+    cli("fit", *small, "--trainer.accelerator=auto")  # The device that `test` takes.
     before, moved = report(), version().rename("moved")
     (moved / "report.json").unlink()
     cli("test", moved)

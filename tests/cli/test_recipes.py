@@ -31,11 +31,12 @@ def test_the_defaults_suit_a_small_table(cli, tables, tmp_path):
     ],
 )
 def test_the_textbook_mlps_match_the_published_curves(cli, preset, first, last):
-    cli("fit", "--preset", preset, "--seeds=3")
+    cli("fit", "--preset", preset, "--seeds=9")
     for seed in version().glob("seed_*"):
         history = report(seed)["history"]
         assert first[0] <= history[0]["train_loss"] <= first[1]
         assert last[0] <= history[9]["train_loss"] <= last[1]
+    # At a constant rate, one seed in five to ten ends under 97%, so the median needs many.
     assert statistics.median(seed["accuracy"] for seed in report()["seeds"]) >= 0.973
 
 

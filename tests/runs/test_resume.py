@@ -102,8 +102,15 @@ def test_a_run_that_stopped_early_is_finished(cli, small):
 def test_the_best_checkpoint_outlasts_worse_epochs_after_a_resume(cli, small):
     cli("fit", *small, "--model.schedule=constant")
     best, accuracy = weights(0, "best"), report()["test"]["accuracy"]
-    cli("fit", "--ckpt_path", version(), "--trainer.max_epochs=3", "--model.lr=1", "--data.shift=6")
-    assert checkpoint()["optimizer_states"][0]["param_groups"][0]["lr"] == 1
+    cli(
+        "fit",
+        "--ckpt_path",
+        version(),
+        "--trainer.max_epochs=3",
+        "--model.lr=0.2",
+        "--data.shift=6",
+    )
+    assert checkpoint()["optimizer_states"][0]["param_groups"][0]["lr"] == 0.2
     assert (checkpoint()["epoch"], report()["test"]["accuracy"]) == (2, accuracy)
     assert_identical(best, weights(0, "best"))
 

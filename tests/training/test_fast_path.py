@@ -9,7 +9,15 @@ from lightning.pytorch.callbacks import ModelCheckpoint
 
 from mnist_lit import MLP, ConvNet, ManualMLP, MNISTDataModule
 from mnist_lit.training.history import History
-from tests.training_runs import assert_identical, small_data, train, without_times
+from tests.training_runs import (
+    RANDOMNESS,
+    assert_identical,
+    report,
+    small_data,
+    train,
+    version,
+    without_times,
+)
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU")
 RECIPES = [
@@ -147,6 +155,19 @@ def test_whoever_watches_steps_sees_them_all(tables, cls):
     assert seen == 2 * list(range(114))
 
 
+@pytest.mark.parametrize("cls", [MLP, ManualMLP])
+def test_a_layer_that_a_callback_freezes_stays_as_it_is(tables, cls):
+    class Freeze(lightning.Callback):
+        def on_train_epoch_start(self, trainer, model):
+            if trainer.current_epoch == 1:
+                model.network.layers[0].requires_grad_(False)
+                self.before = [layer.weight.clone() for layer in model.network.layers]
+
+    model, _ = train(cls, small_data(tables), callbacks=(freeze := Freeze()))
+    after = [layer.weight for layer in model.network.layers]
+    assert list(map(torch.equal, freeze.before, after)) == [True, False, False, False]
+
+
 @needs_gpu
 @pytest.mark.parametrize("cls", [MLP, ManualMLP, ConvNet])
 @pytest.mark.parametrize("recipe", RECIPES)
@@ -178,3 +199,31 @@ def test_no_step_waits_for_the_gpu(tables, monkeypatch, cls):
         cls, small_data(tables, elastic=1), {"dropout": 0.1}, accelerator="cuda", max_epochs=3
     )
     assert trainer.global_step == 171
+
+
+@needs_gpu
+def test_cuda_graphs_follow_a_change_of_momentum(tables):
+    class Calm(lightning.Callback):
+        def on_train_epoch_end(self, trainer, _):
+            trainer.optimizers[0].param_groups[0]["momentum"] = 0.5
+
+    fast, slow = (
+        train(
+            ManualMLP, small_data(tables), {"fast_path": on}, accelerator="cuda", callbacks=Calm()
+        )
+        for on in (True, False)
+    )
+    assert_identical(fast[0].state_dict(), slow[0].state_dict())
+
+
+@needs_gpu
+@pytest.mark.parametrize("cls", [MLP, ManualMLP, ConvNet])
+@pytest.mark.parametrize("precision", ["32-true", "64-true"])
+def test_a_run_on_a_gpu_resumes_and_opens_on_the_cpu(cli, small, without_pages, cls, precision):
+    flags = [*small, *RANDOMNESS, "--trainer.accelerator=cuda", f"--trainer.precision={precision}"]
+    cli("fit", f"--model={cls.__name__}", "--model.optimizer=adamw", *flags)
+    cli("fit", "--ckpt_path", version(), "--trainer.max_epochs=4")
+    accuracy = report()["test"]["accuracy"]
+    cli("test", version(), "--trainer.accelerator=cpu")
+    assert accuracy > 0.5
+    assert report(version() / "test_0")["test"]["accuracy"] == pytest.approx(accuracy, abs=0.005)
