@@ -12,7 +12,6 @@ def prepare_for_torch() -> None:
     # Idle OpenMP threads spin for milliseconds by default. When another program wants the same
     # cores, that slows small steps a hundredfold. This count just bridges the gaps within a step.
     os.environ.setdefault("GOMP_SPINCOUNT", "12000")
-    _keep_freed_memory()
     # The import makes a million objects that live for good, and the collector would search them
     # again and again, now and at exit.
     gc.disable()
@@ -24,7 +23,7 @@ def prepare_for_torch() -> None:
     torch.set_flush_denormal(True)  # Momentum of dead units decays into denormals, which are slow.
 
 
-def _keep_freed_memory() -> None:
+def keep_freed_memory() -> None:
     """glibc would hand each step's activations back to the system, and fault them in again."""
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
         mallopt(_M_MMAP_THRESHOLD, 2**25)  # The most that it allows.

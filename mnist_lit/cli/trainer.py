@@ -10,7 +10,7 @@ from lightning.pytorch.callbacks import ProgressBar
 from lightning.pytorch.plugins.io import CheckpointIO
 from lightning.pytorch.strategies import DDPStrategy, SingleDeviceStrategy
 
-from mnist_lit.cli import signals
+from mnist_lit.cli import process, signals
 from mnist_lit.cli.settings import Settings
 from mnist_lit.errors import UserError, require
 from mnist_lit.runs.checkpoints import SafeCheckpointIO
@@ -19,7 +19,10 @@ from mnist_lit.runs.progress import Bar
 from mnist_lit.runs.recording import BestAndLast, RunFolder
 
 
-class _KeepSignals(Callback):
+class _TendProcess(Callback):
+    def on_train_start(self, *_: Any, **__: Any) -> None:
+        process.keep_freed_memory()  # Not sooner, or the reader's buffers would stay too.
+
     def on_train_epoch_start(self, *_: Any, **__: Any) -> None:
         signals.reassert()
 
@@ -37,7 +40,7 @@ def make_trainer(
         "trainer.plugins cannot hold a CheckpointIO: runs write their checkpoints themselves.",
     )
     bare = given.barebones
-    callbacks += [_KeepSignals(), *([run] if run else []), *extra]
+    callbacks += [_TendProcess(), *([run] if run else []), *extra]
     if given.enable_progress_bar is not False and not bare:
         callbacks += [] if any(isinstance(c, ProgressBar) for c in callbacks) else [Bar()]
     saves = (

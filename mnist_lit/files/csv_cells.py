@@ -95,6 +95,8 @@ class Cells:
         return self.fault(line, column, f"holds {cell.strip()[:40]!r}, which is {kind}")
 
     def _parse_all(self, blocks: Iterable[list[Line]]) -> Iterator[tuple[Array, Array, Array]]:
+        # Once a block this large is freed, glibc keeps pandas' buffers from one call to the next.
+        bytes(2**24)
         with ThreadPoolExecutor(_THREADS) as pool:
             pending: deque[Future[tuple[Array, Array, Array]]] = deque()
             for lines in filter(None, blocks):

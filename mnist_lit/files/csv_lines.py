@@ -15,14 +15,14 @@ from mnist_lit.files.streams import unpacked
 
 Line = tuple[int, str]  # The line's number, from 1, and its text.
 SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
-_BLOCK_CHARACTERS = 2**20
+_BLOCK_CHARACTERS = 2**19
 _FILLER = ' \t;|,"'
 # A line of fewer cells than this, unlike the rows below it, is a title and not a wrong header.
 _WIDEST_TITLE = 32
 
 
 def line_blocks(path: Path) -> Generator[list[Line], None, None]:
-    """Yield the lines that hold anything, about a megabyte at a time."""
+    """Yield the lines that hold anything, half a megabyte at a time."""
     with unpacked(path) as stream, io.TextIOWrapper(stream, "utf-8-sig") as text:
         count, size = 0, 0
         try:
