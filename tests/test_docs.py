@@ -1,0 +1,78 @@
+"""The docs' commands work as they are written."""
+
+import csv
+import inspect
+import re
+import shlex
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from benchmarks.photos import write_photos
+from mnist_lit.models import backprop
+from mnist_lit.presets import PRESETS
+from tests.digits import digits, write_table
+from tests.training_runs import ROOT, finish, start
+
+pytestmark = pytest.mark.usefixtures("without_pages")
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def follow(page, cli):
+    """Run a page's Python, and its commands of this package. CI itself runs pip and make."""
+    Path("photos").mkdir()
+    write_photos(Path("photos"), "paper", 3)
+    write_table(Path("train.csv"), *digits("train", 2000))
+    write_table(Path("test.csv"), digits("test", 300)[0])
+    count = 0
+    for language, block in re.findall(r"```(\w+)\n(.*?)```", (ROOT / page).read_text(), re.DOTALL):
+        if language == "python":
+            exec(block, {})
+        for line in block.splitlines() if language == "sh" else []:
+            program, *words = shlex.split(line, comments=True)
+            if program == "mnist-lit":
+                cli(*words)
+            elif words[:1] == ["scripts/fit.py"]:
+                cli("fit", *words[1:])
+            elif program == "python" and words[0].startswith("scripts/"):
+                finish(start(ROOT / words[0], *words[1:], command=[sys.executable]))
+            else:
+                continue
+            count += 1
+    return count
+
+
+@pytest.mark.parametrize(
+    "page", ["README.md", *(f"docs/{n}.md" for n in ("backprop", "data", "training", "runs"))]
+)
+def test_a_page_can_be_followed(page, cli):
+    assert follow(page, cli) >= 2
+
+
+def test_the_kaggle_path_gives_a_submission(cli):
+    follow("docs/predicting.md", cli)
+    header, *rows = csv.reader(Path("submission.csv").read_text().splitlines())
+    ids, labels = np.array(rows, int).T
+    assert header == ["ImageId", "Label"]
+    assert ids.tolist() == list(range(1, 301))
+    assert np.mean(labels == digits("test", 300)[1]) > 0.88
+
+
+def test_every_function_of_the_backward_pass_is_derived():
+    page = (ROOT / "docs" / "backprop.md").read_text()
+    functions = inspect.getmembers(backprop, inspect.isfunction)
+    names = {name for name, function in functions if function.__module__ == backprop.__name__}
+    assert names == set(re.findall(r"`(\w+)`", " ".join(re.findall(r"^## .*", page, re.MULTILINE))))
+
+
+def test_every_preset_has_a_result():
+    page = (ROOT / "docs" / "results.md").read_text()
+    assert set(re.findall(r"^\| `(.+?)` \| \w+ \| \d", page, re.MULTILINE)) == {"default", *PRESETS}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_files(page):
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
