@@ -25,6 +25,7 @@ def prepare_for_torch() -> None:
 
 def keep_freed_memory() -> None:
     """glibc would hand each step's activations back to the system, and fault them in again."""
-    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
-        mallopt(_M_MMAP_THRESHOLD, 2**25)  # The most that it allows.
-        mallopt(_M_TRIM_THRESHOLD, 2**28)
+    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "malloc_trim"):
+        libc.malloc_trim(0)  # What the reader's threads freed is of no use to training.
+        libc.mallopt(_M_MMAP_THRESHOLD, 2**25)  # The most that it allows.
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**28)
