@@ -19,7 +19,7 @@ from mnist_lit.files.labels import number
 
 # Labels and ids sit at the edges. They may be words, or too large for the pixels' type.
 _EDGE = 3
-_FOLD = 8
+_FOLD = 8  # Cells in each row that pandas is given.
 _THREADS = min(4, os.cpu_count() or 1)
 
 

@@ -139,7 +139,7 @@ def _is_empty(cells: Cells, column: int) -> bool:
 
 
 def _is_index(cells: Cells, column: int, is_surplus: bool) -> bool:
-    """Whether a column tells rows apart. `is_surplus`: it is needed as no pixel or label."""
+    """Whether a column tells rows apart. `is_surplus`: no pixel or label has to be there."""
     if column not in cells.text or len(cells.text[column].values) < len(cells):
         return False
     if cells.head.names is not None and not cells.head.names[column]:

@@ -64,13 +64,14 @@ class FastPath:
         model, trainer = self.model, self.model.trainer
         if not self.is_open or trainer.should_stop:
             return
+        if (room := trainer_loop.batches_until_event(trainer) - 1) <= 0:
+            return
         epoch = trainer.train_dataloader.current  # type: ignore[union-attr]
         optimizer, schedule = trainer.optimizers[0], trainer.lr_scheduler_configs[0].scheduler
         assert isinstance(optimizer, FusedOptimizer) and isinstance(schedule, Schedule)
         updates = _updates(model, optimizer)
         if self.graphs:
             updates = self.graphs.replaying(updates, optimizer.options)
-        room = trainer_loop.batches_until_event(trainer) - 1
         deadline = time.perf_counter() + _SECONDS
         while room > 0 and time.perf_counter() < deadline:
             count = min(room, epoch.left_in_block, _LONGEST_CHUNK)
