@@ -13,6 +13,7 @@ lint: .venv/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 # The peers get a folder of their own: SciPy in .venv would slow every `import lightning`.
 benchmark: .venv/.installed-dev .venv/.peers

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import peers
-from mnist_lit.files.idx import BUNDLED_MNIST, find_splits, read_idx
+from mnist_lit.sources.idx import BUNDLED_MNIST, find_splits, read_idx
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,7 @@ CASES = {
     "adamw": Case(optimizer="adamw", lr=0.001),
     "fashion": Case(data="fashion"),
     "8x8": Case(data="8x8"),
+    "100-50, batch 40": Case(hidden=(100, 50), batch=40),
     "600,000 rows": Case(data="600k", epochs=2),
 }
 
@@ -60,7 +61,7 @@ def write_data(name):
         images = FashionMNISTDataModule().train_images
     else:
         images = read_idx(find_splits(BUNDLED_MNIST)["train"])
-    pixels, labels = images.pixels, images.labels.codes
+    pixels, labels = images.pixels[:, 0], images.labels.codes
     if name == "8x8":
         pixels = pixels[:, 2:26, 2:26].reshape(-1, 8, 3, 8, 3).mean((2, 4))
     if name == "600k":
@@ -77,7 +78,7 @@ def time_peer(peer, case_name):
     """Run in a process of its own. It leaves its result where the product's clock does."""
     case = CASES[case_name]
     images = read_idx(find_splits(Path(case.data))["train"])
-    seconds = getattr(peers, peer)(case, images.pixels, images.labels.codes)
+    seconds = getattr(peers, peer)(case, images.pixels[:, 0], images.labels.codes)
     Path("seconds.json").write_text(json.dumps(seconds))
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 import mnist_lit
-from mnist_lit.files.idx import BUNDLED_MNIST, find_splits, read_idx
+from mnist_lit.sources.idx import BUNDLED_MNIST, find_splits, read_idx
 
 KINDS = ("paper", "ruled", "squared", "chalk", "printed", "cropped", "clear", "12-megapixel")
 FONTS = [
@@ -89,7 +89,7 @@ def write_photos(folder, kind, count, seed=0, split="test"):
     images, rng = read_idx(find_splits(BUNDLED_MNIST)[split]), np.random.default_rng(seed)
     labels = images.labels.codes[:count].tolist()
     paths = [folder / f"{kind}_{n}.{'png' if kind == 'clear' else 'jpg'}" for n in range(count)]
-    for path, digit, label in zip(paths, images.pixels, labels, strict=False):
+    for path, digit, label in zip(paths, images.pixels[:, 0], labels, strict=False):
         draw(kind, digit, label, rng).save(path, quality=85, compress_level=1)
     return paths, [str(label) for label in labels]
 

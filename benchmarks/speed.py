@@ -177,7 +177,7 @@ def reading(bench):
         for copy in range(10):
             with Path(CSV_FILES[0]).open("rb") as lines:
                 large.writelines(islice(lines, 1 if copy else 0, None))
-    ours = "from mnist_lit.files.csv_table import read_csv"
+    ours = "from mnist_lit.sources.read import read_images as read_csv"
     bench.table(
         "Reading a CSV file",
         {

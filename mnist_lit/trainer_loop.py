@@ -1,9 +1,10 @@
 """The counters of Lightning's fit loop. No other file touches the Trainer's private parts."""
 
+import math
 from typing import Any
 
 from lightning.pytorch import Trainer
-from lightning.pytorch.callbacks import ModelCheckpoint
+from lightning.pytorch.callbacks import ModelCheckpoint, Timer
 
 
 def position(trainer: Trainer) -> tuple[int, int]:
@@ -28,6 +29,32 @@ def batches_until_event(trainer: Trainer) -> int:
         if isinstance(callback, ModelCheckpoint) and callback._every_n_train_steps:
             distances.append(-trainer.global_step % callback._every_n_train_steps)
     return int(min(distances))
+
+
+def seconds_left(trainer: Trainer) -> float:
+    """Until `max_time` is up."""
+    timers = (c for c in trainer.callbacks if isinstance(c, Timer))  # type: ignore[attr-defined]
+    return min((left for t in timers if (left := t.time_remaining()) is not None), default=math.inf)
+
+
+def is_last_epoch(trainer: Trainer) -> bool:
+    """At the end of an epoch: whether no other will follow."""
+    return (
+        trainer.current_epoch + 1 == trainer.max_epochs
+        or trainer.global_step == trainer.max_steps
+        or stops_early(trainer)
+    )
+
+
+def stops_early(trainer: Trainer) -> bool:
+    """Whether a callback has asked for the end, and `min_epochs` and `min_steps` allow it."""
+    return trainer.should_stop and trainer.fit_loop._can_stop_early
+
+
+def ignore_cluster_checkpoints(trainer: Trainer) -> None:
+    """Under SLURM, Lightning takes "no checkpoint" to mean the newest hpc_ckpt_N.ckpt."""
+    trainer._checkpoint_connector._user_managed = True
+    trainer._checkpoint_connector._ckpt_path = None
 
 
 def count_updates(trainer: Trainer, count: int) -> None:
@@ -77,6 +104,9 @@ def set_saved_position(checkpoint: dict[str, Any], epoch: int, batch: int) -> No
 
 
 def keep_position(trainer: Trainer) -> None:
-    """At the start of training, stop the loop from rewinding an epoch that is under way."""
-    trainer.fit_loop.epoch_loop.restarting = position(trainer)[1] > 0
-    trainer.fit_loop.epoch_loop.update_restart_stage()
+    """At the start of training, go on with an epoch that a checkpoint left under way."""
+    loop = trainer.fit_loop.epoch_loop
+    if not trainer.fit_loop.is_resuming:  # The counters may be those of an earlier `fit`.
+        loop.batch_progress.reset_on_run()
+    loop.restarting = position(trainer)[1] > 0
+    loop.update_restart_stage()

@@ -8,9 +8,9 @@ import numpy as np
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))  # Run this checkout's code.
 
-from mnist_lit.errors import UserError
-from mnist_lit.files.idx import BUNDLED_MNIST, find_splits, read_idx
-from mnist_lit.files.output import write_whole
+from mnist_lit.core.errors import UserError
+from mnist_lit.core.output import write_output
+from mnist_lit.sources.idx import BUNDLED_MNIST, find_splits, read_idx
 
 
 def write_csv(folder: Path) -> None:
@@ -23,7 +23,7 @@ def write_csv(folder: Path) -> None:
             [images.labels.codes.astype(np.uint8), images.pixels.reshape(len(images), -1)]
         )
         lines = [header, *(",".join(spelled[row].tolist()) for row in table)]
-        write_whole(output := folder / f"mnist_{split}.csv", "\n".join(lines) + "\n")
+        write_output(output := folder / f"mnist_{split}.csv", "\n".join(lines) + "\n")
         print(output)
 
 

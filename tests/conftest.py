@@ -1,5 +1,6 @@
 import logging
 import os
+import sys
 import warnings
 
 import pytest
@@ -7,6 +8,7 @@ import torch
 from hypothesis import settings
 
 from mnist_lit.cli.main import main
+from mnist_lit.runs.progress import Lines
 from tests.digits import small_digits, write_table
 
 # Most tests train tiny networks, which more threads only slow down.
@@ -54,7 +56,7 @@ def cli(capsys):
         with warnings.catch_warnings():
             actual = main([str(argument) for argument in arguments])
         out, err = capsys.readouterr()
-        assert actual == status, err
+        assert actual == status, err[-600:]
         return out, err
 
     return run
@@ -85,3 +87,40 @@ def default_run(tmp_path_factory):
 def without_pages(monkeypatch):
     """Skip the plots, where a test makes many runs and looks at none."""
     monkeypatch.setattr("mnist_lit.report.page.render", lambda *_: "")
+
+
+class Crash(Exception):
+    pass
+
+
+@pytest.fixture
+def crash(cli, monkeypatch):
+    """Run `fit`, and end it without warning once so many epochs of all its models are saved."""
+
+    def run(epochs, *flags):
+        started = []
+
+        def hook(self, trainer, model):
+            if len(started) == epochs:
+                raise Crash
+            started.append(trainer.current_epoch)
+
+        with monkeypatch.context() as patch, pytest.raises(Crash):
+            patch.setattr(Lines, "on_train_epoch_start", hook)
+            cli("fit", *flags)
+
+    return run
+
+
+@pytest.fixture
+def two_threads():
+    torch.set_num_threads(2)
+    yield
+    torch.set_num_threads(1)
+
+
+@pytest.fixture
+def own_module(tmp_path):
+    """Write my_file.py in the working folder, where only a class that is named may be found."""
+    yield (tmp_path / "my_file.py").write_text
+    sys.modules.pop("my_file", None)

@@ -6,9 +6,10 @@ from functools import cache
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from mnist_lit.data.fashion import DEBIAN_FOLDER
-from mnist_lit.files.idx import BUNDLED_MNIST, find_splits, read_idx
+from mnist_lit.sources.idx import BUNDLED_MNIST, find_splits, read_idx
 
 needs_fashion = pytest.mark.skipif(
     not DEBIAN_FOLDER.is_dir(), reason="Debian's dataset-fashion-mnist is not installed"
@@ -22,7 +23,7 @@ def _mnist(split):
 
 def digits(split, count):
     """Pixels (count, 28, 28) in 0..255, and labels."""
-    return _mnist(split).pixels[:count].copy(), _mnist(split).labels.codes[:count].copy()
+    return _mnist(split).pixels[:count, 0].copy(), _mnist(split).labels.codes[:count].copy()
 
 
 def small_digits(split, count):
@@ -63,3 +64,18 @@ def write_idx(folder, split, pixels, labels, name="{}-{}-idx{}-ubyte", pack=Fals
         path = folder / name.format(split, kind, array.ndim)
         path.write_bytes(gzip.compress(idx_bytes(array)) if pack else idx_bytes(array))
     return path
+
+
+def coloured(pixels):
+    """(N, 3, H, W): orange ink on a blue ground."""
+    return np.stack([pixels, pixels // 2 + 20, 200 - pixels // 2], axis=1)
+
+
+def write_folder(folder, pixels, labels):
+    """One PNG an image, in a folder for each class."""
+    for n, (image, label) in enumerate(zip(pixels, labels, strict=True)):
+        (folder / str(label)).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image.transpose(1, 2, 0) if image.ndim == 3 else image).save(
+            folder / f"{label}/{n}.png"
+        )
+    return folder

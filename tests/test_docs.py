@@ -1,7 +1,6 @@
 """The docs' commands work as they are written."""
 
 import csv
-import inspect
 import re
 import shlex
 import sys
@@ -11,7 +10,6 @@ import numpy as np
 import pytest
 
 from benchmarks.photos import write_photos
-from mnist_lit.models import backprop
 from mnist_lit.presets import PRESETS
 from tests.digits import digits, write_table
 from tests.training_runs import ROOT, finish, start
@@ -60,11 +58,10 @@ def test_the_kaggle_path_gives_a_submission(cli):
     assert np.mean(labels == digits("test", 300)[1]) > 0.88
 
 
-def test_every_function_of_the_backward_pass_is_derived():
+def test_every_layer_is_derived():
     page = (ROOT / "docs" / "backprop.md").read_text()
-    functions = inspect.getmembers(backprop, inspect.isfunction)
-    names = {name for name, function in functions if function.__module__ == backprop.__name__}
-    assert names == set(re.findall(r"`(\w+)`", " ".join(re.findall(r"^## .*", page, re.MULTILINE))))
+    files = {path.name for path in (ROOT / "mnist_lit" / "layers").glob("[!_]*.py")}
+    assert files == set(re.findall(r"layers/(\w+\.py)", page))
 
 
 def test_every_preset_has_a_result():

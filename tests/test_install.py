@@ -27,4 +27,6 @@ def test_the_wheel_brings_its_command_presets_and_data(tmp_path):
     assert result.stdout.startswith("Test accuracy 9")
     # Nothing from a library: no warning, tip or banner.
     lines = [line for line in result.stderr.splitlines() if line.strip()]
-    assert [x for x in lines if not x.startswith(("Train", "Test ", "ManualMLP", "epoch"))] == []
+    assert [
+        x for x in lines if not x.startswith(("Train", "Test ", "ManualMLP", "epoch", "Compiling"))
+    ] == []

@@ -1,5 +1,6 @@
 """Start runs, in this process or in new ones, and look at what they leave."""
 
+import csv
 import json
 import os
 import subprocess
@@ -18,7 +19,7 @@ ENVIRONMENT = {
     "PYTHONPATH": os.pathsep.join([str(ROOT), *sys.path]),
     "OMP_NUM_THREADS": "1",
 }
-MODELS = ["MLP", "ManualMLP", "ConvNet"]
+MODELS = ["MLP", "ManualMLP", "ConvNet", "ManualConvNet"]
 # Everything that draws random numbers.
 RANDOMNESS = ["--model.dropout=0.2", "--data.shift=1", "--data.elastic=0.3"]
 
@@ -78,3 +79,7 @@ def train(cls, data, model_options=None, ckpt_path=None, **trainer_options):
     model, trainer = cls(**model_options or {}), plain_trainer(**trainer_options)
     trainer.fit(model, data, ckpt_path=ckpt_path)
     return model, trainer
+
+
+def column(text, name):
+    return [row[name] for row in csv.DictReader(text.splitlines())]

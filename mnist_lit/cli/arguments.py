@@ -1,11 +1,12 @@
-"""Argument parsing for the commands that need no Trainer."""
+"""The options that commands share. LightningCLI parses the rest."""
 
 import argparse
+import difflib
 import re
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from mnist_lit.cli.main import COMMANDS
-from mnist_lit.errors import UserError
+from mnist_lit.core.errors import UserError
 
 
 class Parser(argparse.ArgumentParser):
@@ -19,7 +20,42 @@ class Parser(argparse.ArgumentParser):
         )
 
     def error(self, message: str) -> NoReturn:
-        raise UserError(f"{message}. See `{self.prog} --help`.")
+        typed = re.search(r"unrecognized arguments: (--[^ =]+)", message)
+        close = typed and difflib.get_close_matches(typed[1], self._option_string_actions, 1)
+        raise UserError(
+            f"{message}. "
+            + (f"Did you mean {close[0]}?" if close else f"See `{self.prog} --help`.")
+        )
+
+    def add_model_option(self) -> None:
+        self.add_argument(
+            "--model",
+            metavar="CLASS",
+            help="the class of a network of your own, such as my_file.Mine",
+        )
+
+    def add_source_options(self) -> None:
+        self.add_argument("--preset", metavar="NAME", help="a named recipe")
+        self.add_argument(
+            "-c", "--config", action="append", default=[], metavar="FILE", help="a YAML file"
+        )
+
+    def parse_with_overrides(self, argv: list[str]) -> tuple[dict[str, Any], list[str]]:
+        """This parser's options, and the rest: DATA, wherever it was typed, and then LightningCLI's flags."""
+        args, rest = self.parse_known_args(argv)
+        is_value = [
+            n > 0 and re.fullmatch(r"-[^=]+", rest[n - 1]) and rest[n - 1] != "--print_config"
+            for n in range(len(rest))
+        ]
+        bare = [n for n, word in enumerate(rest) if not (word.startswith("-") or is_value[n])]
+        if len(bare) > 1:
+            self.error(
+                f"name one DATA, not {len(bare)}. Other splits go in --data.val and --data.test"
+            )
+        return vars(args), [
+            *(rest[n] for n in bare),
+            *(word for n, word in enumerate(rest) if n not in bare),
+        ]
 
     def add_reading_options(self) -> None:
         """The data modules' options for how a file is read, under the same names."""

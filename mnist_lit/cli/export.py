@@ -1,26 +1,17 @@
-"""mnist-lit export RUN FILE.onnx"""
-
-from pathlib import Path
+"""mnist-lit export RUN... FILE.onnx"""
 
 from mnist_lit.cli.arguments import Parser
-from mnist_lit.errors import require
-from mnist_lit.files.output import refuse_overwriting, write_whole
-from mnist_lit.runs import folder
-from mnist_lit.runs.export import to_onnx
-from mnist_lit.runs.predictor import load
-from mnist_lit.text import printable
+from mnist_lit.core.text import printable
+from mnist_lit.runs.exporting import export
 
 
 def main(argv: list[str]) -> None:
     parser = Parser("export")
-    parser.add_argument("run", type=Path, help="a run folder or a checkpoint")
-    parser.add_argument("file", type=Path, metavar="FILE.onnx")
-    args = parser.parse_args(argv)
-    require(args.file.suffix.lower() == ".onnx", f"{args.file} must end in .onnx.")
-    refuse_overwriting(args.file, folder.files_of([args.run]))
-    content, difference = to_onnx(load(args.run))
-    write_whole(args.file, content)
+    parser.add_argument("runs", nargs="+", metavar="RUN", help="several make an ensemble")
+    parser.add_argument("file", metavar="FILE.onnx")
+    parser.add_model_option()
+    args = parser.parse_intermixed_args(argv)
+    difference = export(*args.runs, args.file, model=args.model)
     print(
-        f"Wrote {printable(str(args.file))}. Under onnxruntime its probabilities are within "
-        f"{difference:.1e} of PyTorch's."
+        f"Wrote {printable(args.file)}. Under onnxruntime its probabilities are within {difference:.1e} of PyTorch's."
     )

@@ -7,20 +7,23 @@ from docstring_parser import parse
 from lightning.pytorch import Trainer
 
 import mnist_lit
-from mnist_lit.cli.settings import DEFAULT_EPOCHS
 from mnist_lit.data.base import ImageDataModule
-from mnist_lit.models.classifier import Classifier
+from mnist_lit.models.recipe import Recipe
 from mnist_lit.presets import PRESETS, describe
+from mnist_lit.runs.settings import DEFAULT_EPOCHS
 
 _GENERAL = {
+    "DATA": "Your own data file or folder. Without a preset, a recipe is chosen for it.",
     "--preset NAME": "A named recipe, from the list below.",
     "--config FILE": "Settings in YAML, as --print_config shows them.",
     "--print_config": "Print the settings and stop.",
     "--ckpt_path RUN": "Resume a run in its own folder.",
     "--seed_everything=0": "The seed of the weights, the shuffling, dropout and distortions.",
     "--seeds N": "Train N seeds, and report their mean, spread and ensemble.",
-    "--model=MLP": "MLP, ManualMLP or ConvNet. It goes before its options.",
-    "--data=MNISTDataModule": "Or FashionMNISTDataModule, CSVDataModule or IDXDataModule.",
+    "--folds K": "Cross-validate: report out-of-fold figures over every training row.",
+    "--init_from RUN": "Start from another run's weights.",
+    "--model=MLP": "Or ManualMLP, ConvNet, ManualConvNet, or your own my_file.Mine. It goes before its options.",
+    "--data=MNISTDataModule": "Or FashionMNISTDataModule, FilesDataModule, CSVDataModule or IDXDataModule.",
 }
 
 
@@ -29,17 +32,17 @@ def fit_help() -> str:
         "Options": _GENERAL,
         "Presets": {name: describe(name) for name in PRESETS},
         "MLP and ManualMLP": _options("model", mnist_lit.MLP),
-        "ConvNet": _options("model", mnist_lit.ConvNet),
-        "Every model": _options("model", Classifier),
+        "ConvNet and ManualConvNet": _options("model", mnist_lit.ConvNet),
+        "Every model": _options("model", Recipe),
         "Every data module": _options("data", ImageDataModule),
-        "CSVDataModule": _options("data", mnist_lit.CSVDataModule),
+        "DATA, FilesDataModule and CSVDataModule": _options("data", mnist_lit.FilesDataModule),
         "IDXDataModule": _options("data", mnist_lit.IDXDataModule),
         "FashionMNISTDataModule": _options("data", mnist_lit.FashionMNISTDataModule),
     }
     lines = [
-        "usage: mnist-lit fit [--preset NAME] [--config FILE] [OVERRIDES]\n",
+        "usage: mnist-lit fit [DATA] [--preset NAME] [--config FILE] [OVERRIDES]\n",
         "Train, then report accuracy on the test split.",
-        "A later source wins: defaults, preset, config file, flags.",
+        "A later source wins: defaults, the preset or the chosen recipe, config file, flags.",
     ]
     for title, entries in sections.items():
         lines.append(f"\n{title}:")
@@ -56,10 +59,10 @@ def fit_help() -> str:
 def _options(group: str, cls: type) -> dict[str, str]:
     parameters = inspect.signature(cls).parameters
     entries = {}
-    for documented in parse(cls.__init__.__doc__).params:  # type: ignore[misc]
+    for documented in parse(str(cls.__doc__ if cls is Recipe else cls.__init__.__doc__)).params:  # type: ignore[misc]
         default = parameters[documented.arg_name].default
-        if default is inspect.Parameter.empty and cls is Classifier:
-            continue  # Each model gives these a default of its own.
+        if cls is Recipe and documented.arg_name == "optimizer":
+            continue  # Each model gives it a default of its own.
         shown = "" if default in (None, inspect.Parameter.empty) else f"={_as_typed(default)}"
         entries[f"--{group}.{documented.arg_name}{shown}"] = " ".join(
             (documented.description or "").split()

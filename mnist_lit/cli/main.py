@@ -6,14 +6,17 @@ from importlib import import_module
 from typing import NoReturn
 
 from mnist_lit.cli import process, signals
-from mnist_lit.errors import UserError, require
-from mnist_lit.text import note, table
+from mnist_lit.core.errors import UserError, require
+from mnist_lit.core.text import note, table
 
 COMMANDS = {
     "fit": "Train, then report accuracy on the test split",
+    "tune": "Search for better settings on validation data, and test the winner once",
+    "audit": "List rows whose label is probably wrong, and copies",
     "test": "Report on a run again, or on other data",
-    "predict": "Classify a CSV or IDX file, pictures or a folder",
-    "inspect": "Show how a data file is read",
+    "predict": "Classify data files, pictures or a folder",
+    "serve": "Serve a drawing pad and POST /predict, on this machine only",
+    "inspect": "Show how data is read",
     "gradcheck": "Check the hand-derived gradients against autograd and finite differences",
     "compare": "Show what differs between runs, in settings and results",
     "export": "Write a model as ONNX, to run without PyTorch",
@@ -48,7 +51,10 @@ def run(argv: list[str] | None = None) -> NoReturn:
     signals.install()
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
-        if argv and argv[0] in COMMANDS and argv[0] not in _WITHOUT_TORCH:
+        is_exported = argv[:1] in (["predict"], ["serve"]) and any(
+            word.lower().endswith(".onnx") for word in argv
+        )
+        if argv and argv[0] in COMMANDS and argv[0] not in _WITHOUT_TORCH and not is_exported:
             process.prepare_for_torch()
         status = main(argv)
     except BaseException:

@@ -1,6 +1,7 @@
 """Stop at once on SIGINT or SIGTERM. That is safe, because every file is written whole."""
 
 import signal
+import threading
 from types import FrameType
 
 _received: list[int] = []
@@ -18,7 +19,7 @@ def reassert() -> None:
     """Take SIGTERM back from Lightning, whose handler exits with 0 and can hang under DDP."""
     if _received:  # Python drops an exception that lands in a finalizer.
         raise KeyboardInterrupt
-    if _installed:
+    if _installed and threading.current_thread() is threading.main_thread():
         install()
 
 

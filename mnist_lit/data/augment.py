@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from mnist_lit.errors import require
+from mnist_lit.core.errors import require
 
 _CONTROL_POINTS = 5  # Along each side: the elastic field is smooth between them.
 _AFFINE_DRAWS = 7
@@ -22,11 +22,13 @@ class Augmentation:
     shear: float = 0
     elastic: float = 0
     flip: bool = False
+    erase: float = 0
 
     def __post_init__(self) -> None:
         for name in ("shift", "rotate", "shear", "elastic"):
             require(0 <= getattr(self, name) < math.inf, f"data.{name} must be 0 or more.")
         require(0 <= self.zoom < 1, "data.zoom must be at least 0 and under 1.")
+        require(0 <= self.erase < 1, "data.erase must be at least 0 and under 1.")
 
     def __bool__(self) -> bool:
         return self != Augmentation()
@@ -34,10 +36,23 @@ class Augmentation:
     def draw(self, count: int, generator: torch.Generator) -> Tensor:
         """(count, draws) uniform in -1..1: everything random about each image's distortion."""
         draws = _AFFINE_DRAWS + (2 * _CONTROL_POINTS**2 if self.elastic else 0)
+        draws += 2 if self.erase else 0
         return torch.rand(count, draws, generator=generator, device=generator.device) * 2 - 1
 
     def apply(self, images: Tensor, draws: Tensor, blank_ground: bool) -> Tensor:
-        """Distort images (n, 1, H, W). New pixels are 0 on a blank ground, else the border's."""
+        """Distort images (n, C, H, W). New pixels are 0 on a blank ground, else the border's."""
+        if not self.erase:
+            return self._moved(images, draws, blank_ground)
+        # A square anywhere in the frame takes the image's mean.
+        inside = [
+            (torch.linspace(-1, 1, side, device=images.device) - centre[:, None]).abs() < self.erase
+            for side, centre in zip(images.shape[2:], draws[:, -2:].unbind(1), strict=True)
+        ]
+        square = inside[0][:, None, :, None] & inside[1][:, None, None, :]  # (n, 1, H, W)
+        moved = self._moved(images, draws[:, :-2], blank_ground)
+        return torch.where(square, images.mean((2, 3), keepdim=True), moved)
+
+    def _moved(self, images: Tensor, draws: Tensor, blank_ground: bool) -> Tensor:
         count, _, height, width = images.shape
         angle = draws[:, 0] * math.radians(self.rotate)
         zoom_x, zoom_y = (1 + draws[:, 1:3] * self.zoom).unbind(1)

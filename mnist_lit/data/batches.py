@@ -9,10 +9,10 @@ from torch import Tensor
 
 from mnist_lit.data import seeds
 from mnist_lit.data.augment import Augmentation
-from mnist_lit.data.splits import Split
+from mnist_lit.data.splits import Rows
 
-Batch = tuple[Tensor, Tensor]  # Images (n, 1, H, W) in 0..1, and labels (n,).
-# Rows are gathered, scaled and distorted a block at a time. A CPU wants the block in its cache,
+Batch = tuple[Tensor, Tensor]  # Images (n, C, H, W) in 0..1, and labels (n,).
+# Rows are distorted a block at a time. A CPU wants the block in its cache,
 # and an accelerator wants few launches.
 _CPU_BLOCK_PIXELS = 2**20
 _ACCELERATOR_BLOCK_PIXELS = 2**24
@@ -25,13 +25,14 @@ class Batches:
     No row is repeated to even the shares out, so a last batch can be short, or even empty.
     """
 
-    split: Split
+    split: Rows
     batch_size: int
     rank: int = 0
     processes: int = 1
     dtype: torch.dtype = torch.float32
     seed: int = 0
     shuffle: bool = False
+    balance: bool = False  # Draw each class equally often.
     augmentation: Augmentation = field(default_factory=Augmentation)
     blank_ground: bool = True
     # The epoch and batch to start from, asked when the first batch is wanted.
@@ -44,55 +45,73 @@ class Batches:
     def __iter__(self) -> Iterator[Batch]:
         epoch = self.current = Epoch(self, *self.start())
         while epoch.batch < len(self):
-            yield epoch.next_batch()
+            images, labels = epoch.next_batches(1).gather()
+            yield images.to(self.dtype), labels
 
 
 class Epoch:
     """One pass over the rows."""
+
+    latest: Rows  # What `next_batches` last gave.
 
     def __init__(self, loader: Batches, epoch: int, batch: int) -> None:
         self.loader, self.epoch, self.batch = loader, epoch, batch
         pixels, self.order = loader.split.pixels, loader.split.rows
         if loader.shuffle:
             generator = seeds.reseed(torch.Generator(), loader.seed, seeds.SHUFFLE, epoch)
-            order = torch.randperm(len(self.order), generator=generator)
+            if loader.balance:
+                order = _balanced_order(loader.split.labels[self.order].cpu(), generator)
+            else:
+                order = torch.randperm(len(self.order), generator=generator)
             self.order = self.order[order.to(pixels.device)]
         block_pixels = _CPU_BLOCK_PIXELS if pixels.is_cpu else _ACCELERATOR_BLOCK_PIXELS
         batch_pixels = loader.batch_size * loader.processes * pixels[0].numel()
         self.block_batches = max(1, block_pixels // batch_pixels)
-        self._loaded: tuple[int, Batch] | None = None
+        self._distorted: tuple[int, Rows] | None = None
 
     @property
-    def left_in_block(self) -> int:
+    def most_at_once(self) -> int:
+        """How many batches `next_batches` can give now."""
+        if not self.loader.augmentation:
+            return len(self.loader) - self.batch
         return self.block_batches - self.batch % self.block_batches
 
-    def next_batch(self) -> Batch:
-        return self._next_rows(1)
+    def next_batches(self, count: int) -> Rows:
+        loader, first = self.loader, self.batch
+        self.batch += count
+        if not loader.augmentation:
+            self.latest = loader.split.only(self._mine(self._global_rows(first, count)))
+            return self.latest
+        block, offset = divmod(first, self.block_batches)
+        if self._distorted is None or self._distorted[0] != block:
+            self._distorted = None  # Freed first, so that the new block can reuse its warm memory.
+            self._distorted = block, self._distort(block)
+        rows, size = self._distorted[1], loader.batch_size
+        self.latest = rows.only(rows.rows[offset * size : (offset + count) * size])
+        return self.latest
 
-    def next_batches(self, count: int) -> Batch:
-        """Full batches of one block, stacked: images (count, n, 1, H, W), labels (count, n)."""
-        images, labels = self._next_rows(count)
-        return images.unflatten(0, (count, -1)), labels.view(count, -1)
+    def _global_rows(self, first: int, count: int) -> Tensor:
+        size = self.loader.batch_size * self.loader.processes
+        return self.order[first * size : (first + count) * size]
 
-    def _next_rows(self, batches: int) -> Batch:
-        block, offset = divmod(self.batch, self.block_batches)
-        if self._loaded is None or self._loaded[0] != block:
-            self._loaded = None  # Freed first, so that the new block can reuse its warm memory.
-            self._loaded = block, self._load(block)
-        images, labels = self._loaded[1]
-        rows = slice(offset * self.loader.batch_size, (offset + batches) * self.loader.batch_size)
-        self.batch += batches
-        return images[rows], labels[rows]
+    def _mine(self, rows: Tensor) -> Tensor:
+        return rows[self.loader.rank :: self.loader.processes]
 
-    def _load(self, block: int) -> Batch:
+    def _distort(self, block: int) -> Rows:
         loader = self.loader
-        size = self.block_batches * loader.batch_size * loader.processes
-        rows = self.order[block * size : (block + 1) * size]
-        mine = slice(loader.rank, None, loader.processes)
-        images, labels = loader.split.gather(rows[mine])
-        if loader.augmentation and len(images):
+        rows = self._global_rows(block * self.block_batches, self.block_batches)
+        images, labels = loader.split.only(self._mine(rows)).gather()
+        if len(images):
             generator = torch.Generator(images.device)
             seeds.reseed(generator, loader.seed, seeds.AUGMENT, self.epoch, block)
-            draws = loader.augmentation.draw(len(rows), generator)[mine]
+            draws = self._mine(loader.augmentation.draw(len(rows), generator))
             images = loader.augmentation.apply(images, draws, loader.blank_ground)
-        return images.to(loader.dtype), labels
+        return Rows(images, (0, 1), labels, torch.arange(len(images), device=images.device))
+
+
+def _balanced_order(labels: Tensor, generator: torch.Generator) -> Tensor:
+    """As many draws as rows. Each picks a class, and then one of its rows."""
+    counts, by_class = labels.unique(return_counts=True)[1], labels.argsort(stable=True)
+    classes = torch.randperm(len(labels), generator=generator) % len(counts)
+    ranks = torch.randint(2**40, (len(labels),), generator=generator) % counts[classes]
+    return by_class[(counts.cumsum(0) - counts)[classes] + ranks]

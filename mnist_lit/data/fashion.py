@@ -5,21 +5,19 @@ import sys
 import tempfile
 from contextlib import redirect_stdout
 from dataclasses import replace
-from functools import cached_property
 from http.client import HTTPException
 from pathlib import Path
 from typing import Any
 
 from platformdirs import user_cache_path
-from torchvision.datasets import FashionMNIST
-from torchvision.datasets.utils import download_url
 
+from mnist_lit.core.errors import UserError
+from mnist_lit.core.image_format import ImageFormat
+from mnist_lit.core.image_set import ImageSet
+from mnist_lit.core.text import note
+from mnist_lit.data.base import Part
 from mnist_lit.data.idx_modules import IDXFolder
-from mnist_lit.errors import UserError
-from mnist_lit.files.idx import find_splits, labels_beside
-from mnist_lit.files.image_format import ImageFormat
-from mnist_lit.files.image_set import ImageSet
-from mnist_lit.text import note
+from mnist_lit.sources.idx import find_splits, labels_beside
 
 DEBIAN_FOLDER = Path("/usr/share/datasets/fashion-mnist")
 TORCHVISION_FOLDER = Path("FashionMNIST/raw")
@@ -43,27 +41,27 @@ class FashionMNISTDataModule(IDXFolder):
     def files(self) -> dict[str, Path]:
         home = (self.root or user_cache_path("mnist-lit")) / TORCHVISION_FOLDER
         usual = ["data" / TORCHVISION_FOLDER, DEBIAN_FOLDER, home]
-        for folder in [home, self.root] if self.root else usual:
-            # Only the folder itself: one below it may hold MNIST, whose files have these names.
-            files = find_splits(folder, depth=0)
-            if len(files) == 2 and all(map(labels_beside, files.values())):
-                return files
-        _download(home)
-        return find_splits(home, depth=0)
+        if not (files := whole_set_in([home, self.root] if self.root else usual)):
+            _download(home)
+        return files or find_splits(home, depth=0)
 
-    def read_test(self) -> ImageSet | None:
-        images = super().read_test()
+    def read(self, part: Part) -> ImageSet | None:
+        images = super().read(part)
         return images and _with_class_names(images)
 
-    def read_train(self) -> ImageSet:
-        return _with_class_names(super().read_train())
+    def own_format(self) -> ImageFormat:
+        return replace(super().own_format(), numbered=True)
 
-    @cached_property
-    def training_format(self) -> ImageFormat:
-        return replace(super().training_format, numbered=True)
+
+def whole_set_in(folders: list[Path]) -> dict[str, Path] | None:
+    # Only the folders themselves: one below may hold MNIST, whose files have the same names.
+    found = (find_splits(folder, depth=0) for folder in folders)
+    return next((f for f in found if len(f) == 2 and all(map(labels_beside, f.values()))), None)
 
 
 def _with_class_names(images: ImageSet) -> ImageSet:
+    from torchvision.datasets import FashionMNIST  # torchvision takes a while to import.
+
     assert images.labels is not None
     known = {str(n): name for n, name in enumerate(FashionMNIST.classes)}
     if not set(images.labels.names) <= set(known):
@@ -74,6 +72,9 @@ def _with_class_names(images: ImageSet) -> ImageSet:
 
 def _download(folder: Path) -> None:
     """Move each file into place only after torchvision has checked its sum."""
+    from torchvision.datasets import FashionMNIST
+    from torchvision.datasets.utils import download_url
+
     note(f"Downloading Fashion-MNIST to {folder}")
     timeout = socket.getdefaulttimeout()
     socket.setdefaulttimeout(_TIMEOUT_SECONDS)  # torchvision sets none.

@@ -4,23 +4,24 @@ from abc import abstractmethod
 from pathlib import Path
 from typing import Any
 
-from mnist_lit.data.base import ImageDataModule
-from mnist_lit.errors import require
-from mnist_lit.files.idx import BUNDLED_MNIST, find_splits, read_idx
-from mnist_lit.files.image_set import ImageSet
+from mnist_lit.core.errors import require
+from mnist_lit.core.image_set import ImageSet
+from mnist_lit.data.base import ImageDataModule, Part
+from mnist_lit.sources.idx import BUNDLED_MNIST, find_splits, read_idx
 
 
 class IDXFolder(ImageDataModule):
     @abstractmethod
     def files(self) -> dict[str, Path]:
-        """The image files for "train" and, if there is one, "test"."""
+        """The image files of the parts that there are."""
 
-    def read_train(self) -> ImageSet:
-        return read_idx(self.files()["train"])
-
-    def read_test(self) -> ImageSet | None:
-        path = self.files().get("test")
+    def read(self, part: Part) -> ImageSet | None:
+        path = self.files().get(part)
         return None if path is None else read_idx(path)
+
+    @property
+    def has_own_validation(self) -> bool:
+        return self.cached("has val", lambda: "val" in self.files())
 
 
 class MNISTDataModule(IDXFolder):
@@ -58,6 +59,7 @@ class IDXDataModule(IDXFolder):
         require(bool(files), f"{self.root} holds no files named like train-images-idx3-ubyte.")
         return files
 
-    def read_train(self) -> ImageSet:
-        require("train" in self.files(), f"{self.root} holds test images, but no training images.")
-        return super().read_train()
+    def read(self, part: Part) -> ImageSet | None:
+        is_there = part != "train" or "train" in self.files()
+        require(is_there, f"{self.root} holds test images, but no training images.")
+        return super().read(part)

@@ -7,16 +7,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mnist_lit.files.image_set import Array, ImageSet, Scale
+from mnist_lit.core.image_set import Array, ImageSet, Scale, to_unit
 
 
 @dataclass(frozen=True)
-class Split:
-    source: ImageSet
-    pixels: Tensor  # (all rows of the file, 1, H, W), upright and as compact as in the file
-    labels: Tensor  # (all rows of the file,)
-    rows: Tensor  # (N,) the rows that belong to this split
+class Rows:
+    """Images that have not been gathered yet."""
+
+    pixels: Tensor  # (all rows of the source, C, H, W), upright and as compact as in the source
     scale: Scale
+    labels: Tensor  # (all rows of the source,)
+    rows: Tensor  # (N,) the rows that are meant
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -25,26 +26,40 @@ class Split:
         pixels, labels, rows = (t.to(device) for t in (self.pixels, self.labels, self.rows))
         return replace(self, pixels=pixels, labels=labels, rows=rows)
 
-    def gather(self, rows: Tensor) -> tuple[Tensor, Tensor]:
-        """Images (n, 1, H, W) in 0..1 and labels (n,) for rows of the file."""
-        return to_unit(self.pixels.index_select(0, rows), self.scale), self.labels[rows]
+    def only(self, rows: Tensor) -> Self:
+        return replace(self, rows=rows)
+
+    def gather(self) -> tuple[Tensor, Tensor]:
+        """Images (N, C, H, W) in 0..1, and labels (N,)."""
+        return to_unit(self.pixels.index_select(0, self.rows), self.scale), self.labels[self.rows]
 
 
-def to_unit(pixels: Tensor, scale: Scale) -> Tensor:
-    """Bring pixels from their scale to float32 in 0..1."""
-    low, high = scale
-    images = pixels.to(torch.float32, copy=True)
-    return (images.sub_(low) if low else images).div_(high - low)
+@dataclass(frozen=True)
+class Split(Rows):
+    source: ImageSet
+    notes: tuple[str, ...] = ()  # What was converted.
 
 
-def stratified_split(labels: Array, fraction: float, seed: int) -> tuple[Array, Array]:
-    """Return training and validation rows. Every class keeps at least one training row."""
-    shuffled = np.random.default_rng(seed).permutation(len(labels))
-    by_class = shuffled[np.argsort(labels[shuffled], kind="stable")]
-    counts = np.bincount(labels)
+def stratified_split(labels: Array, copies: Array, fraction: float, seed: int) -> Array:
+    """(N,) which rows are held out. Every class keeps a row, and copies follow their first."""
+    firsts, group = np.unique(copies, return_inverse=True)
+    by_class, counts = _shuffled_by_class(labels[firsts], seed)
     # Rounding the running total keeps the whole at `fraction` even where classes are tiny.
     wanted = np.diff(np.round(np.cumsum(counts) * fraction), prepend=0)
-    rank_in_class = np.arange(len(labels)) - np.repeat(np.cumsum(counts) - counts, counts)
-    held_out = np.zeros(len(labels), bool)
+    rank_in_class = np.arange(len(firsts)) - np.repeat(np.cumsum(counts) - counts, counts)
+    held_out = np.zeros(len(firsts), bool)
     held_out[by_class] = rank_in_class < np.repeat(np.minimum(wanted, counts - 1), counts)
-    return np.flatnonzero(~held_out), np.flatnonzero(held_out)
+    return held_out[group]
+
+
+def stratified_folds(labels: Array, copies: Array, count: int, seed: int) -> Array:
+    """(N,) each row's fold. Each class is dealt round, and copies follow their first."""
+    firsts, group = np.unique(copies, return_inverse=True)
+    folds = np.empty(len(firsts), np.int64)
+    folds[_shuffled_by_class(labels[firsts], seed)[0]] = np.arange(len(firsts)) % count
+    return folds[group]
+
+
+def _shuffled_by_class(labels: Array, seed: int) -> tuple[Array, Array]:
+    shuffled = np.random.default_rng(seed).permutation(len(labels))
+    return shuffled[np.argsort(labels[shuffled], kind="stable")], np.bincount(labels)

@@ -1,42 +1,90 @@
-"""A small convolutional network, trained with autograd."""
+"""A small convolutional network, by autograd and by hand."""
 
+import math
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
-from mnist_lit.errors import require
-from mnist_lit.files.image_format import ImageFormat
+from torch import nn
+
+from mnist_lit.core.errors import require
+from mnist_lit.core.image_format import ImageFormat
+from mnist_lit.layers import ACTIVATIONS
+from mnist_lit.layers.batch_norm import BatchNorm
+from mnist_lit.layers.convolution import Convolution
+from mnist_lit.layers.flatten import Flatten
+from mnist_lit.layers.layer import Layer
+from mnist_lit.layers.max_pool import MaxPool
+from mnist_lit.layers.mean_pool import MeanPool
+from mnist_lit.layers.network import Network
+from mnist_lit.models.by_hand import ByHand
 from mnist_lit.models.classifier import Classifier
-from mnist_lit.models.networks import Convolutional, check_widths
+from mnist_lit.models.mlp import check_dense_options, dense_layers
+from mnist_lit.models.recipe import OptimizerName, require_choice
+
+Head = Literal["flatten", "mean"]
 
 
-class ConvNet(Classifier):
+class ConvolutionalClassifier(Classifier):
     def __init__(
         self,
         stages: Sequence[Sequence[int]] = ((16,), (32,)),
         first_kernel: int = 5,
         first_stride: int = 1,
         hidden: Sequence[int] = (128,),
-        optimizer: Literal["sgd", "adamw"] = "adamw",
-        **options: Any,
+        optimizer: OptimizerName = "adamw",
+        activation: str = "relu",
+        dropout: float = 0.0,
+        head: Head = "flatten",
+        **recipe: Any,
     ) -> None:
-        """Convolutions with batch norm and ReLU, then dense layers, for any image size.
+        """Convolutions with batch norm, then dense layers, for any image size.
 
         Args:
             stages: The channels of each convolution, in stages that each halve the image.
             first_kernel: Side of the first convolution's kernel. The others are 3x3.
             first_stride: Stride of the first convolution. Over 1, it replaces that stage's pooling.
             hidden: Widths of the hidden dense layers.
-            optimizer: Stochastic gradient descent, or AdamW.
+            optimizer: sgd, adamw, or muon, which is AdamW with orthogonal steps for convolutions.
+            activation: relu, tanh, sigmoid or gelu.
+            dropout: Share of the hidden dense units that each training step drops.
+            head: What the dense layers get: every place of each channel (flatten), or its mean.
         """
         require(bool(stages) and all(stages), "model.stages needs a convolution in each stage.")
-        check_widths("stages", [channels for stage in stages for channels in stage])
+        require(min(map(min, stages)) > 0, "model.stages must hold positive numbers.")
         require(first_kernel > 0 and first_kernel % 2 == 1, "model.first_kernel must be odd.")
         require(first_stride > 0, "model.first_stride must be 1 or more.")
-        super().__init__(hidden, optimizer, **options)
+        require_choice("head", head, get_args(Head))
+        check_dense_options(hidden, activation, dropout)
+        super().__init__(optimizer=optimizer, **recipe)
 
-    def build_network(self, image_format: ImageFormat) -> Convolutional:
-        h = self.hparams
-        dense_sizes = [*h["hidden"], len(image_format.class_names)]
-        return Convolutional(
-            image_format.shape, h["stages"], h["first_kernel"], h["first_stride"], dense_sizes
+    def build_network(self, image_format: ImageFormat) -> nn.Module:
+        h, layers = self.hparams, list[Layer]()
+        channels, height, width = image_format.shape
+        # Batch norm needs two values a channel, so no step shrinks an image to one pixel.
+        side, stride = (
+            h["first_kernel"],
+            h["first_stride"] if max(height, width) > h["first_stride"] else 1,
         )
+        for stage in h["stages"]:
+            strided = stride > 1  # A stride has already shrunk this stage.
+            for n, outputs in enumerate(stage, 1):
+                layers.append(Convolution(channels, outputs, side, stride))
+                height, width = math.ceil(height / stride), math.ceil(width / stride)
+                # Pooling first leaves batch norm and the activation a quarter of the values.
+                if n == len(stage) and not strided and min(height, width) >= 4:
+                    layers.append(MaxPool(2))
+                    height, width = height // 2, width // 2
+                layers += [BatchNorm(outputs), ACTIVATIONS[h["activation"]]()]
+                channels, side, stride = outputs, 3, 1
+        layers.append(MeanPool() if h["head"] == "mean" else Flatten(channels_last=True))
+        features = channels if h["head"] == "mean" else channels * height * width
+        sizes = [features, *h["hidden"], len(image_format.class_names)]
+        return Network([*layers, *dense_layers(sizes, h["activation"], h["dropout"])])
+
+
+class ConvNet(ConvolutionalClassifier):
+    """With autograd, and Lightning's automatic optimization."""
+
+
+class ManualConvNet(ConvolutionalClassifier, ByHand):
+    """With hand-derived gradients."""

@@ -1,22 +1,35 @@
 """Compare the hand-derived gradients with autograd's and with finite differences, in float64."""
 
+import math
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from mnist_lit.models.manual_mlp import ManualMLP
+from mnist_lit.layers import ACTIVATIONS
+from mnist_lit.layers.batch_norm import BatchNorm
+from mnist_lit.layers.convolution import Convolution
+from mnist_lit.layers.cross_entropy import CrossEntropy
+from mnist_lit.layers.dense import Dense
+from mnist_lit.layers.dropout import Dropout
+from mnist_lit.layers.flatten import Flatten
+from mnist_lit.layers.layer import Layer
+from mnist_lit.layers.max_pool import MaxPool
+from mnist_lit.layers.mean_pool import MeanPool
+from mnist_lit.models.by_hand import ByHand
 
 AUTOGRAD_TOLERANCE = 1e-10
 DIFFERENCE_TOLERANCE = 1e-5
 _PROBES = 12  # Entries of each parameter that are nudged.
-# A nudge that crosses a ReLU's corner spoils the difference; a smaller one then misses it.
+# A nudge that crosses a corner, of a ReLU or a maximum, spoils the difference; a smaller one then misses it.
 _STEPS = (1e-5, 1e-6, 1e-7)
 
 
 @dataclass(frozen=True)
 class Check:
-    """Largest errors of one parameter's gradient, as shares of its largest entry."""
+    """Largest errors of one gradient, as shares of its largest entry."""
 
     name: str
     shape: tuple[int, ...]
@@ -31,23 +44,73 @@ class Check:
         )
 
 
-def check_gradients(model: ManualMLP, images: Tensor, labels: Tensor) -> list[Check]:
-    """Check the very function that training calls. The model is converted to float64."""
-    model.double()
-    model.dropout.start(images.device, rank=0, processes=1)
-    x = model.network_input(images.double())
-
-    def loss() -> Tensor:
-        model.dropout.reseed(0, 0)  # The same masks every time.
-        return model.loss(x, labels, len(labels))[0]
-
+def check_gradients(model: ByHand, images: Tensor, labels: Tensor) -> list[Check]:
+    """Hold the function that trains against the module's own `forward`."""
+    model.double().train()
+    model.check_it_can_follow()
+    # On a blank ground, pooling windows tie. A maximum has no slope there, so the ties are broken.
+    images = images.double() + 1e-2 * torch.rand_like(images)
+    step = images, labels, [part[0] for part in model.noise(1, len(labels))], len(labels)
     with torch.no_grad():
-        for _, bias in model.network.weights():  # A zero bias can put a unit right on the corner.
-            bias.add_(torch.randn_like(bias), alpha=0.01)
-    model.dropout.reseed(0, 0)
-    _, by_hand = model.learner()(x, labels)
-    by_autograd = torch.autograd.grad(loss(), list(model.parameters()))
+        for parameter in model.parameters():
+            if parameter.ndim == 1:  # A zero bias can put a unit right on the corner.
+                parameter.add_(torch.randn_like(parameter), alpha=0.01)
+    named = {
+        name.removeprefix("network."): parameter for name, parameter in model.named_parameters()
+    }
+    return _compare(lambda: model.loss(*step)[0], named, model.gradients(*step)[1])
 
+
+def check_layers() -> list[Check]:
+    """Each kind of layer alone, on small random inputs: its dX and its parameters' gradients."""
+    rows, images, dropout = (4, 6), (3, 2, 7, 6), Dropout(0.3, 6)
+    dropout.noise = torch.randint(-(2**15), 2**15, rows, dtype=torch.int16)
+    layers: dict[str, tuple[Layer, tuple[int, ...]]] = {
+        "dense": (Dense(6, 5), rows),
+        **{name: (activation(), rows) for name, activation in ACTIVATIONS.items()},
+        "dropout": (dropout, rows),
+        "flatten": (Flatten(channels_last=True), images),
+        "convolution": (Convolution(2, 3, 3), images),
+        "strided convolution": (Convolution(2, 3, 5, stride=2), images),
+        "max pooling": (MaxPool(), images),
+        "mean pooling": (MeanPool(), images),
+        "batch norm": (BatchNorm(2), images),
+    }
+    z, labels, loss = _random(rows), torch.randint(rows[1], rows[:1]), CrossEntropy(0.1)
+    return [
+        *(
+            check
+            for name, (layer, shape) in layers.items()
+            for check in _check_layer(name, layer, shape)
+        ),
+        *_compare(
+            lambda: loss.forward(z, labels, 4),
+            {"cross-entropy: input": z},
+            [loss.backward(z.detach(), labels, 4)],
+        ),
+    ]
+
+
+def _random(shape: Sequence[int]) -> Tensor:
+    return torch.randn(*shape, dtype=torch.float64, requires_grad=True)
+
+
+def _check_layer(name: str, layer: Layer, shape: tuple[int, ...]) -> list[Check]:
+    x = _random(shape)
+    with torch.no_grad():
+        for parameter in layer.double().parameters():
+            parameter.normal_()
+        dy = _random((y := layer(x)).shape)
+        by_hand = [*layer.parameter_gradients(dy, x), layer.backward(dy, x, y)]
+    named = {
+        f"{name}: {part}": tensor for part, tensor in (*layer.named_parameters(), ("input", x))
+    }
+    return _compare(lambda: (layer(x) * dy).sum(), named, by_hand)
+
+
+def _compare(
+    loss: Callable[[], Tensor], named: Mapping[str, Tensor], by_hand: Sequence[Tensor]
+) -> list[Check]:
     @torch.no_grad()
     def slope(entry: Tensor, step: float) -> float:
         value = entry.clone()
@@ -58,17 +121,16 @@ def check_gradients(model: ManualMLP, images: Tensor, labels: Tensor) -> list[Ch
         entry.copy_(value)
         return float(above - below) / (2 * step)
 
-    checks = []
-    for (name, parameter), hand, auto in zip(
-        model.named_parameters(), by_hand, by_autograd, strict=True
-    ):
+    checks, by_autograd = [], torch.autograd.grad(loss(), list(named.values()))
+    for (name, tensor), hand, auto in zip(named.items(), by_hand, by_autograd, strict=True):
         # Below this size, the rounding of the loss itself would pass for an error.
-        size = max(float(auto.abs().max()), 1e-4)
-        entries, claimed = parameter.detach().view(-1), hand.flatten()
-        probes = [int(claimed.abs().argmax()), *torch.randperm(len(entries))[:_PROBES].tolist()]
-        difference = max(
-            min(abs(slope(entries[n], step) - float(claimed[n])) for step in _STEPS) for n in probes
-        )
-        error = float((hand - auto).abs().max())
-        checks.append(Check(name, tuple(parameter.shape), error / size, difference / size))
+        size, claimed, difference = max(float(auto.abs().max()), 1e-4), hand.detach().flatten(), 0.0
+        for n in (int(claimed.abs().argmax()), *torch.randperm(len(claimed))[:_PROBES].tolist()):
+            entry, least = tensor.detach()[np.unravel_index(n, tensor.shape)], math.inf
+            for step in _STEPS:
+                if least > 0.01 * DIFFERENCE_TOLERANCE * size:
+                    least = min(least, abs(slope(entry, step) - float(claimed[n])))
+            difference = max(difference, least)
+        error = float((hand.detach() - auto).abs().max())
+        checks.append(Check(name, tuple(tensor.shape), error / size, difference / size))
     return checks

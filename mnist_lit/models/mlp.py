@@ -1,34 +1,83 @@
-"""The standard MLP: autograd, and Lightning's automatic optimization."""
+"""The multi-layer perceptron, by autograd and by hand."""
 
+import math
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any, Literal, get_args
 
-from mnist_lit.errors import require
-from mnist_lit.files.image_format import ImageFormat
+from torch import nn
+
+from mnist_lit.core.errors import require
+from mnist_lit.core.image_format import ImageFormat
+from mnist_lit.layers import ACTIVATIONS
+from mnist_lit.layers.dense import Dense
+from mnist_lit.layers.dropout import Dropout
+from mnist_lit.layers.flatten import Flatten
+from mnist_lit.layers.layer import Layer
+from mnist_lit.layers.network import Network
+from mnist_lit.models.by_hand import ByHand
 from mnist_lit.models.classifier import Classifier
-from mnist_lit.models.networks import Dense, Init
+from mnist_lit.models.recipe import OptimizerName, require_choice, require_share
+
+Init = Literal["pytorch", "he", "normal"]
 
 
-class MLP(Classifier):
-    network: Dense
-
+class DenseClassifier(Classifier):
     def __init__(
         self,
         hidden: Sequence[int] = (128, 128, 64),
         init: Init = "pytorch",
-        optimizer: Literal["sgd", "adamw"] = "sgd",
-        **options: Any,
+        optimizer: OptimizerName = "sgd",
+        activation: str = "relu",
+        dropout: float = 0.0,
+        **recipe: Any,
     ) -> None:
-        """A multi-layer perceptron with ReLU.
+        """A multi-layer perceptron.
 
         Args:
             hidden: Widths of the hidden layers. [] is softmax regression.
             init: Initial weights: PyTorch's default, N(0, 2/fan_in), or N(0, 0.01²).
             optimizer: Stochastic gradient descent, or AdamW.
+            activation: relu, tanh, sigmoid or gelu.
+            dropout: Share of the hidden units that each training step drops.
         """
-        require(init in get_args(Init), f"model.init must be one of {get_args(Init)}.")
-        super().__init__(hidden, optimizer, **options)
+        require_choice("init", init, get_args(Init))
+        require(optimizer != "muon", "model.optimizer=muon is for convolutions. Use adamw.")
+        check_dense_options(hidden, activation, dropout)
+        super().__init__(optimizer=optimizer, **recipe)
 
-    def build_network(self, image_format: ImageFormat) -> Dense:
-        height, width, classes = image_format.dimensions
-        return Dense([height * width, *self.hparams["hidden"], classes], self.hparams["init"])
+    def build_network(self, image_format: ImageFormat) -> nn.Module:
+        h = self.hparams
+        sizes = [math.prod(image_format.shape), *h["hidden"], len(image_format.class_names)]
+        network = Network([Flatten(), *dense_layers(sizes, h["activation"], h["dropout"])])
+        for layer in network if h["init"] != "pytorch" else []:
+            if isinstance(layer, Dense):
+                nn.init.normal_(
+                    layer.weight,
+                    std=math.sqrt(2 / layer.in_features) if h["init"] == "he" else 0.01,
+                )
+                nn.init.zeros_(layer.bias)
+        return network
+
+
+class MLP(DenseClassifier):
+    """With autograd, and Lightning's automatic optimization."""
+
+
+class ManualMLP(DenseClassifier, ByHand):
+    """With hand-derived gradients."""
+
+
+def dense_layers(sizes: Sequence[int], activation: str, dropout: float) -> list[Layer]:
+    layers: list[Layer] = []
+    for inputs, outputs in pairwise(sizes[:-1]):
+        layers += [Dense(inputs, outputs), ACTIVATIONS[activation]()]
+        layers += [Dropout(dropout, outputs)] if dropout else []
+    return [*layers, Dense(sizes[-2], sizes[-1])]
+
+
+def check_dense_options(hidden: Sequence[int], activation: str, dropout: float) -> None:
+    require(all(width > 0 for width in hidden), "model.hidden must hold positive numbers.")
+    require_choice("activation", activation, tuple(ACTIVATIONS))
+    require_share("dropout", dropout)
+    require(bool(hidden) or not dropout, "model.dropout needs a hidden dense layer to act on.")

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from mnist_lit.errors import require
+from mnist_lit.core.errors import require
 
 PRESETS = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.yaml"))}
 

@@ -1,22 +1,20 @@
-"""The content of report.json, and the files that are written from it."""
+"""The content of report.json, and the files that are made from it."""
 
 import hashlib
 import json
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from importlib.metadata import version
-from pathlib import Path
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from statistics import mean, stdev
 from typing import Any
 
 import numpy as np
 
-from mnist_lit.files.image_set import Array
-from mnist_lit.files.output import write_whole
-from mnist_lit.report.scores import Evaluation, score
+from mnist_lit.core.image_set import Array
+from mnist_lit.report import PAGE, PREDICTIONS, REPORT, REPORT_FORMAT
+from mnist_lit.report.scores import Evaluation, brief_score, score
 from mnist_lit.report.tables import csv_text
-from mnist_lit.runs import folder
 
 _NOTHING_TO_MEASURE = "No accuracy was measured: there are no test labels and no validation rows."
 _ON_VALIDATION = (
@@ -28,37 +26,43 @@ _ON_VALIDATION = (
 @dataclass(frozen=True)
 class Report:
     facts: dict[str, Any]  # About the model, the data and the settings.
-    evaluation: Evaluation | None
-    notes: Sequence[str] = ()
+    evaluations: dict[str, Evaluation]  # Under "test" or "validation". Only folds have both.
+    notes: list[str] = field(default_factory=list)
     weights: Array | None = None  # (classes, H, W) of softmax regression
+    is_held_out: bool = False  # The validation rows are a fold's, and chose nothing.
 
-    def to_dict(self) -> dict[str, Any]:
-        content = {"format": folder.REPORT_FORMAT, "split": None, "test": None, "validation": None}
-        if (evaluation := self.evaluation) is None:
+    @property
+    def shown(self) -> Evaluation | None:
+        """The rows that the page and predictions.csv are about."""
+        return self.evaluations.get("validation") or self.evaluations.get("test")
+
+    @cached_property
+    def content(self) -> dict[str, Any]:
+        content = {"format": REPORT_FORMAT, "split": None, "test": None, "validation": None}
+        if self.shown is None:
             return {**content, **self.facts, "notes": [_NOTHING_TO_MEASURE, *self.notes]}
-        scores = score(evaluation)
-        notes = [] if evaluation.split == "test" else [_ON_VALIDATION]
-        if scores["partial"]:
-            notes.append(
-                f"This report is partial: it covers {scores['total']:,} of the "
-                f"{scores['available']:,} {evaluation.split} rows."
-            )
-        rows = hashlib.sha256(evaluation.source.fingerprint.encode() + evaluation.rows.tobytes())
+        scores = {split: score(evaluation) for split, evaluation in self.evaluations.items()}
+        split = "test" if "test" in scores else "validation"
+        notes = [] if split == "test" or self.is_held_out else [_ON_VALIDATION]
+        for name, figures in scores.items():
+            notes += _warnings(name, figures)
+        main = self.evaluations[split]
+        rows = hashlib.sha256(main.source.fingerprint.encode() + main.rows.tobytes())
         return {
             **content,
-            "split": evaluation.split,
-            evaluation.split: scores,
+            "split": split,
+            **scores,
             "rows_fingerprint": rows.hexdigest()[:16],
             **self.facts,
             "notes": [*notes, *self.notes],
         }
 
-    def write(self, run: Path) -> dict[str, Any]:
+    def files(self) -> dict[str, str]:
+        """Each file's name and text. report.json comes last, as the mark of a whole report."""
         from mnist_lit.report import page  # Matplotlib takes a while to import.
 
-        content = self.to_dict()
-        write_whole(run / folder.PAGE, page.render(content, self.evaluation, self.weights))
-        if (evaluation := self.evaluation) is not None:
+        files = {PAGE: page.render(self.content, self.shown, self.weights)}
+        if (evaluation := self.shown) is not None:
             names = np.array(evaluation.class_names, object)
             columns = {
                 "source": map(str, evaluation.source.positions[evaluation.rows].tolist()),
@@ -66,52 +70,83 @@ class Report:
                 "confidence": map("{:.4f}".format, evaluation.confidence.tolist()),
                 "true_label": names[evaluation.labels],
             }
-            write_whole(run / folder.PREDICTIONS, csv_text(columns))
-        write_whole(run / folder.REPORT, json.dumps(content, allow_nan=False) + "\n")
-        return content
+            files[PREDICTIONS] = csv_text(columns)
+        return {**files, REPORT: json.dumps(self.content, allow_nan=False) + "\n"}
 
 
-def versions() -> dict[str, str]:
-    return {name: version(name) for name in ("torch", "lightning")}
-
-
-def over_seeds(reports: Sequence[Report], facts: dict[str, Any]) -> Report:
-    """Each seed's accuracy, their mean and spread, and the scores of their ensemble."""
-    histories = [report.facts["history"] for report in reports]
+def combined(kind: str, reports: dict[Any, Report], facts: dict[str, Any]) -> Report:
+    """Of several "seeds", "folds" or "runs": each one's accuracy, their spread, and their ensemble."""
+    members = list(reports.values())
     history = [
         {key: mean(e[key] for e in epochs) for key in epochs[0] if all(key in e for e in epochs)}
-        for epochs in zip(*histories, strict=False)  # Early stopping can end a seed sooner.
+        for epochs in zip(
+            *(r.facts["history"] for r in members), strict=False
+        )  # Some may stop early.
     ]
-    seconds = mean(report.facts["train_seconds"] for report in reports)
-    weights = "the mean probabilities of the seeds"
     facts = {
-        **reports[0].facts,
+        **members[0].facts,
         "history": history,
-        "train_seconds": seconds,
-        "weights": weights,
+        "train_seconds": mean(report.facts["train_seconds"] for report in members),
+        "weights": f"the mean probabilities of the {kind}",
+        "temperature": None,
+        "finished": all(report.facts["finished"] for report in members),
         **facts,
     }
-    evaluations = [report.evaluation for report in reports if report.evaluation is not None]
-    if not evaluations:
-        return Report(facts, None)
-    seeds = [
-        {
-            "seed": report.facts["settings"]["seed_everything"],
-            **{
-                key: value
-                for key, value in score(evaluation).items()
-                if key in ("accuracy", "loss")
-            },
-            "train_seconds": report.facts["train_seconds"],
-        }
-        for report, evaluation in zip(reports, evaluations, strict=True)
-    ]
-    accuracies = [seed["accuracy"] for seed in seeds]
-    facts |= {
-        "seeds": seeds,
-        "mean": mean(accuracies),
-        "sd": stdev(accuracies) if seeds[1:] else None,
+    notes = list(dict.fromkeys(note for report in members for note in report.notes))
+    evaluations = {
+        split: (out_of_fold if kind == "folds" and split == "validation" else _ensemble)(
+            [r.evaluations[split] for r in members]
+        )
+        for split in members[0].evaluations
     }
+    if evaluations:
+        rows = [
+            {
+                kind[:-1]: name,
+                **brief_score(report.shown),
+                "train_seconds": report.facts["train_seconds"],
+            }
+            for name, report in reports.items()
+            if report.shown
+        ]
+        accuracies = [row["accuracy"] for row in rows]
+        facts |= {
+            kind: rows,
+            "mean": mean(accuracies),
+            "sd": stdev(accuracies) if rows[1:] else None,
+        }
+    return Report(facts, evaluations, notes, is_held_out=kind == "folds")
+
+
+def out_of_fold(folds: Sequence[Evaluation]) -> Evaluation:
+    """Each row's answer from the model that never saw it, in the order of the source."""
+    order = np.argsort(np.concatenate([fold.rows for fold in folds]))
+    joined: dict[str, Any] = {
+        name: np.concatenate([getattr(fold, name) for fold in folds])[order]
+        for name in ("log_probabilities", "labels", "rows")
+    }
+    return replace(folds[0], **joined, available=len(folds[0].source))
+
+
+def _ensemble(evaluations: Sequence[Evaluation]) -> Evaluation:
     summed = np.logaddexp.reduce([evaluation.log_probabilities for evaluation in evaluations])
-    ensemble = replace(evaluations[0], log_probabilities=summed - math.log(len(evaluations)))
-    return Report(facts, ensemble, reports[0].notes)
+    return replace(evaluations[0], log_probabilities=summed - math.log(len(evaluations)))
+
+
+def _warnings(split: str, scores: dict[str, Any]) -> list[str]:
+    notes = []
+    if scores["partial"]:
+        notes.append(
+            f"This report is partial: it covers {scores['total']:,} of the {scores['available']:,} {split} rows."
+        )
+    if scores["interval"][0] <= scores["majority_accuracy"] < 1:
+        notes.append(
+            f"By {split} accuracy, the model is no better than always answering the largest class, "
+            f"which gives {scores['majority_accuracy']:.2%}"
+            + (
+                ", or not by more than chance allows."
+                if scores["accuracy"] > scores["majority_accuracy"]
+                else "."
+            )
+        )
+    return notes

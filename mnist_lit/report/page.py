@@ -1,13 +1,14 @@
 """report.html: one file, with no scripts and nothing to fetch."""
 
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
 import numpy as np
 import yaml
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
-from mnist_lit.files.image_set import Array
+from mnist_lit.core.image_set import Array, to_unit
 from mnist_lit.report import plots, terminal
 from mnist_lit.report.scores import Evaluation
 
@@ -17,6 +18,26 @@ _LARGEST_MATRIX = 100  # Classes. Past this, only the commonest confusions are l
 
 def render(report: Mapping[str, Any], evaluation: Evaluation | None, weights: Array | None) -> str:
     """`weights` (classes, H, W) are those of softmax regression."""
+    history = report["history"]
+    return template("page.html").render(
+        report=report,
+        scores=report[evaluation.split] if evaluation else None,
+        split=evaluation and terminal.split_name(report, evaluation.split),
+        group=(group := terminal.group_of(report)),
+        spread=group and terminal.spread(report),
+        test_line=terminal.headline("Ensemble: test", report["test"])
+        if group == "folds" and report["test"]
+        else None,
+        search=plots.search_plots(report["search"]["trials"]) if "search" in report else {},
+        settings=yaml.safe_dump(report["settings"], sort_keys=False, allow_unicode=True),
+        curves={m: plots.learning_curve(history, m) for m in ("loss", "accuracy") if history},
+        weights=[] if weights is None else _weight_pictures(weights),
+        **(_findings(report[evaluation.split], evaluation) if evaluation else {}),
+    )
+
+
+@cache
+def template(name: str) -> Template:
     templates = Environment(
         loader=PackageLoader("mnist_lit.report", "."),
         autoescape=True,
@@ -25,16 +46,7 @@ def render(report: Mapping[str, Any], evaluation: Evaluation | None, weights: Ar
         lstrip_blocks=True,
     )
     templates.filters |= {"percent": terminal.percent}
-    history = report["history"]
-    return templates.get_template("page.html").render(
-        report=report,
-        scores=report[evaluation.split] if evaluation else None,
-        over_seeds=terminal.over_seeds(report) if "seeds" in report else None,
-        settings=yaml.safe_dump(report["settings"], sort_keys=False, allow_unicode=True),
-        curves={m: plots.learning_curve(history, m) for m in ("loss", "accuracy") if history},
-        weights=[] if weights is None else _weight_pictures(weights),
-        **(_findings(report[evaluation.split], evaluation) if evaluation else {}),
-    )
+    return templates.get_template(name)
 
 
 def _weight_pictures(weights: Array) -> list[str]:
@@ -42,14 +54,13 @@ def _weight_pictures(weights: Array) -> list[str]:
 
 
 def _findings(scores: Mapping[str, Any], evaluation: Evaluation) -> dict[str, Any]:
-    names, (low, high) = evaluation.class_names, evaluation.scale
+    names = evaluation.class_names
     predicted, confidence = evaluation.predicted, evaluation.confidence
 
     def card(n: int) -> dict[str, Any]:
         row = int(evaluation.rows[n])
-        image = (evaluation.pixels[row].astype(float) - low) / (high - low)
         return {
-            "picture": plots.grey_picture(image),
+            "picture": plots.picture(to_unit(evaluation.pixels[row], evaluation.scale)),
             "actual": names[evaluation.labels[n]],
             "predicted": names[predicted[n]],
             "confidence": confidence[n],

@@ -3,15 +3,17 @@
 import base64
 import io
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
-from PIL import Image
 
-from mnist_lit.files.image_set import Array
+from mnist_lit.core.image_set import Array
+from mnist_lit.report.sheet import as_picture
 
+_LARGEST_SIDE = 128
 _COLOURS = {"train": "#64748b", "val": "#2563eb", "test": "#ea580c"}
 _NAMES = {"train": "training", "val": "validation", "test": "test"}
 
@@ -41,15 +43,43 @@ def reliability_diagram(bins: Sequence[Mapping[str, float]]) -> str:
     return _svg(axes)
 
 
-def grey_picture(image: Array) -> str:
-    """An image (H, W) in 0..1."""
-    return _png(np.clip(image, 0, 1))
+def search_plots(trials: Sequence[Mapping[str, Any]]) -> dict[str, str]:
+    """The score by trial, and against each setting that is a number."""
+    scored = [trial for trial in trials if trial["state"] == "finished"]
+    scores, pictures = np.array([trial["score"] for trial in scored]), {}
+    columns = {"trial": [trial["trial"] for trial in scored]}
+    columns |= {
+        name: [trial["settings"][name] for trial in scored] for name in scored[0]["settings"]
+    }
+    for name, values in columns.items():
+        if all(isinstance(value, int | float) and not isinstance(value, bool) for value in values):
+            axes = _axes("", "validation score")
+            if min(values) > 0 and max(values) > 30 * min(values):
+                axes.set_xscale("log")
+            axes.scatter(values, scores, s=12, color=_COLOURS["val"])
+            if name == "trial":
+                axes.step(
+                    values, np.maximum.accumulate(scores), where="post", color=_COLOURS["test"]
+                )
+            axes.set_ylim(np.percentile(scores, 10) - 0.002, scores.max() + 0.002)
+            axes.yaxis.set_major_formatter(_percent)
+            pictures[name] = _svg(axes)
+    return pictures
+
+
+def picture(image: Array) -> str:
+    """An image (C, H, W) in 0..1."""
+    shown = as_picture(image)
+    shown.thumbnail((_LARGEST_SIDE, _LARGEST_SIDE))
+    shown.save(file := io.BytesIO(), "PNG")
+    return _data_url("image/png", file)
 
 
 def weight_picture(weights: Array, largest: float) -> str:
     """Weights (H, W): red for the class, blue against it."""
     share = (weights / (largest or 1))[..., None]
-    return _png(1 - np.abs(share) * np.where(share > 0, [0.25, 0.9, 0.9], [0.9, 0.65, 0.15]))
+    colours = 1 - np.abs(share) * np.where(share > 0, [0.25, 0.9, 0.9], [0.9, 0.65, 0.15])
+    return picture(colours.transpose(2, 0, 1))
 
 
 def _percent(share: float, _: object) -> str:
@@ -71,11 +101,6 @@ def _svg(axes: Axes) -> str:
     no_metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
     axes.figure.savefig(file := io.BytesIO(), format="svg", metadata=no_metadata)
     return _data_url("image/svg+xml", file)
-
-
-def _png(image: Array) -> str:
-    Image.fromarray((255 * image).round().astype(np.uint8)).save(file := io.BytesIO(), "PNG")
-    return _data_url("image/png", file)
 
 
 def _data_url(kind: str, file: io.BytesIO) -> str:

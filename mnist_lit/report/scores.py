@@ -1,14 +1,18 @@
 """From the probabilities of each row to the figures of report.json."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+import torch
+from torchmetrics.functional.classification import binary_auroc, binary_calibration_error
 
-from mnist_lit.files.image_set import Array, ImageSet, Scale
+from mnist_lit.core.image_set import Array, ImageSet, Scale
 from mnist_lit.report.statistics import wilson_interval
 
-_BINS = 10
+_BINS = 15
+_LARGEST_MATRIX = 1000  # Classes. Past this, the matrix would outgrow all else.
 
 
 @dataclass(frozen=True)
@@ -22,50 +26,87 @@ class Evaluation:
     rows: Array  # (N,) rows of `source`
     available: int  # Rows in the split. A Trainer limit can make N smaller.
     source: ImageSet
-    pixels: Array  # (all rows of `source`, H, W), upright
+    pixels: Array  # (all rows of `source`, C, H, W), upright
     scale: Scale
 
-    @property
+    @cached_property
     def predicted(self) -> Array:
         return self.log_probabilities.argmax(1)  # type: ignore[no-any-return]
 
-    @property
+    @cached_property
     def confidence(self) -> Array:
         return np.exp(self.log_probabilities.max(1))  # type: ignore[no-any-return]
 
 
 def score(evaluation: Evaluation) -> dict[str, Any]:
     labels, predicted, names = evaluation.labels, evaluation.predicted, evaluation.class_names
-    confusion = np.zeros((len(names), len(names)), np.int64)  # [true, predicted]
-    np.add.at(confusion, (labels, predicted), 1)
-    correct, total = int(confusion.trace()), len(labels)
-    counts = zip(
-        confusion.diagonal().tolist(),
-        confusion.sum(0).tolist(),
-        confusion.sum(1).tolist(),
-        strict=True,
+    is_right, total = predicted == labels, len(labels)
+    right, claimed, support = (
+        np.bincount(codes, minlength=len(names)) for codes in (labels[is_right], predicted, labels)
     )
+    pairs, counts = np.unique(labels * len(names) + predicted, return_counts=True)
+    confusion = None  # [true, predicted]
+    if len(names) <= _LARGEST_MATRIX:
+        confusion = (
+            np.bincount(pairs, counts, len(names) ** 2).astype(int).reshape(len(names), -1).tolist()
+        )
+    confidence, outcome = torch.from_numpy(evaluation.confidence), torch.from_numpy(is_right)
     return {
-        "accuracy": correct / total,
-        "correct": correct,
+        **brief_score(evaluation),
+        "correct": (correct := int(right.sum())),
         "total": total,
         "interval": wilson_interval(correct, total),
-        "loss": -float(evaluation.log_probabilities[np.arange(total), labels].mean(dtype=float)),
+        "balanced_accuracy": float(np.mean(right[support > 0] / support[support > 0])),
+        "majority_accuracy": float(support.max() / total),
+        "auc": _mean_auc(evaluation, np.flatnonzero(support)),
+        # torchmetrics would give a confidence of exactly 1 a sixteenth bin.
+        "calibration_error": float(
+            binary_calibration_error(
+                confidence.clamp(max=1 - 1e-7), outcome, _BINS, validate_args=False
+            )
+        ),
         "partial": total < evaluation.available,
         "available": evaluation.available,
         "classes": [
             {
                 "name": name,
-                "precision": _ratio(right, claimed),
-                "recall": _ratio(right, support),
-                "f1": _ratio(2 * right, claimed + support),
-                "support": support,
+                "precision": _ratio(hits, answers),
+                "recall": _ratio(hits, rows),
+                "f1": _ratio(2 * hits, answers + rows),
+                "support": rows,
             }
-            for name, (right, claimed, support) in zip(names, counts, strict=True)
+            for name, hits, answers, rows in zip(
+                names, right.tolist(), claimed.tolist(), support.tolist(), strict=True
+            )
         ],
-        "confusion": confusion.tolist(),
-        "reliability": _reliability(evaluation.confidence, predicted == labels),
+        "confusion": confusion,
+        "reliability": _reliability(evaluation.confidence, is_right),
     }
+
+
+def brief_score(evaluation: Evaluation) -> dict[str, float]:
+    labels = evaluation.labels
+    return {
+        "accuracy": float(np.mean(evaluation.predicted == labels)),
+        "loss": -float(
+            evaluation.log_probabilities[np.arange(len(labels)), labels].mean(dtype=float)
+        ),
+    }
+
+
+def _mean_auc(evaluation: Evaluation, classes: Array) -> float | None:
+    """One class against the rest, over the classes that occur."""
+    if len(classes) < 2:
+        return None
+    labels, scores = (
+        torch.from_numpy(evaluation.labels),
+        torch.from_numpy(evaluation.log_probabilities),
+    )
+    areas = [
+        binary_auroc(scores[:, n].double().exp(), labels == n, validate_args=False)
+        for n in classes.tolist()
+    ]
+    return float(torch.stack(areas).mean())
 
 
 def _ratio(part: int, whole: int) -> float | None:

@@ -5,12 +5,12 @@ import io
 from collections.abc import Iterable, Mapping
 from functools import cache
 
-from mnist_lit.text import spreadsheet_text
+from mnist_lit.core.text import spreadsheet_text
 
 
 def csv_text(columns: Mapping[str, Iterable[str]]) -> str:
     writer = csv.writer(text := io.StringIO(), lineterminator="\n")
-    writer.writerow(columns)
+    writer.writerow(map(spreadsheet_text, columns))
     safe = cache(spreadsheet_text)
     writer.writerows(zip(*(map(safe, column) for column in columns.values()), strict=True))
     return text.getvalue()

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from mnist_lit.text import printable, table
+from mnist_lit.core.labels import is_uneven
+from mnist_lit.core.text import printable, table
 
 
 def percent(share: float | None) -> str:
@@ -15,48 +16,66 @@ def epoch_line(epoch: Mapping[str, float]) -> str:
     for split in ("train", "val", "test"):
         if f"{split}_accuracy" in epoch:
             parts.append(f"{split} accuracy {percent(epoch[f'{split}_accuracy']):>7}")
+    if "val_balanced_accuracy" in epoch:
+        parts.append(f"balanced {percent(epoch['val_balanced_accuracy']):>7}")
     return "  ".join([*parts, f"{epoch['train_seconds']:.2f} s"])
 
 
 def headline(split: str, scores: Mapping[str, Any]) -> str:
     low, high = scores["interval"]
+    is_shown = is_uneven([row["support"] for row in scores["classes"]])
+    balanced = f", balanced accuracy {percent(scores['balanced_accuracy'])}" if is_shown else ""
     return (
-        f"{split.capitalize()} accuracy {percent(scores['accuracy'])} "
+        f"{split[0].upper()}{split[1:]} accuracy {percent(scores['accuracy'])} "
         f"({scores['correct']:,} of {scores['total']:,}; 95% interval {percent(low)} to "
-        f"{percent(high)}), loss {scores['loss']:.4f}"
+        f"{percent(high)}){balanced}, loss {scores['loss']:.4f}"
     )
 
 
-def over_seeds(report: Mapping[str, Any]) -> str:
-    spread = "" if report["sd"] is None else f" ± {100 * report['sd']:.2f}"
+def group_of(report: Mapping[str, Any]) -> str | None:
+    return next((kind for kind in ("seeds", "folds", "runs") if kind in report), None)
+
+
+def split_name(report: Mapping[str, Any], split: str) -> str:
+    return "out-of-fold" if split == "validation" and "folds" in report else split
+
+
+def spread(report: Mapping[str, Any]) -> str:
+    kind = group_of(report) or ""
+    sd = "" if report["sd"] is None else f" ± {100 * report['sd']:.2f}"
+    split = split_name(report, "validation" if kind == "folds" else report["split"])
     return (
-        f"Mean {report['split']} accuracy {percent(report['mean'])}{spread} "
-        f"(sd over {len(report['seeds'])} seeds)"
+        f"Mean {split} accuracy {percent(report['mean'])}{sd} (sd over {len(report[kind])} {kind})"
     )
 
 
 def render(report: Mapping[str, Any]) -> str:
-    lines = []
-    if (split := report["split"]) is not None:
-        scores = report[split]
-        if "seeds" in report:
-            rows = [
-                [
-                    str(s["seed"]),
-                    percent(s["accuracy"]),
-                    f"{s['loss']:.4f}",
-                    f"{s['train_seconds']:.1f}",
-                ]
-                for s in report["seeds"]
+    lines, kind = [], group_of(report)
+    if kind:
+        rows = [
+            [
+                str(row[kind[:-1]]),
+                percent(row["accuracy"]),
+                f"{row['loss']:.4f}",
+                f"{row['train_seconds']:.1f}",
             ]
-            lines += [
-                table([["seed", "accuracy", "loss", "seconds"], *rows]),
-                "",
-                over_seeds(report),
-            ]
-            lines.append(f"Ensemble: {headline(split, scores)}")
-        else:
-            lines.append(headline(split, scores))
+            for row in report[kind]
+        ]
+        lines += [table([[kind[:-1], "accuracy", "loss", "seconds"], *rows]), "", spread(report)]
+    splits = [split for split in ("validation", "test") if report[split]]
+    for split in splits:
+        is_ensemble = kind and split_name(report, split) == split
+        lines.append(
+            ("Ensemble: " if is_ensemble else "")
+            + headline(split_name(report, split), report[split])
+        )
+    if splits:
+        scores = report[splits[0]]
+        auc = "-" if scores["auc"] is None else f"{scores['auc']:.4f}"
+        lines.append(
+            f"AUC {auc}, calibration error {percent(scores['calibration_error'])}; "
+            f"always answering the largest class gives {percent(scores['majority_accuracy'])}"
+        )
         rows = [
             [
                 c["name"],
@@ -66,4 +85,4 @@ def render(report: Mapping[str, Any]) -> str:
             for c in scores["classes"]
         ]
         lines += ["", table([["class", "precision", "recall", "F1", "rows"], *rows]), ""]
-    return "\n".join([*lines, *map(printable, report["notes"])])
+    return "\n".join([*lines, *map(printable, [*report["notes"], f"Weights: {report['weights']}"])])

@@ -1,1 +1,1 @@
-"""Run folders, checkpoints, and what a trained model can do."""
+"""Runs and what can be done with them: fit, test, tune, audit, load, export and compare."""

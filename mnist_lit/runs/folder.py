@@ -1,30 +1,35 @@
-"""The run folder: its names, claiming one, and finding the runs that a path stands for."""
+"""The run folder: its names, claiming one, and the right to write in it."""
 
-import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
-from mnist_lit.errors import UserError, require
+from filelock import FileLock, Timeout
+
+from mnist_lit.core.errors import UserError, require
+from mnist_lit.report import REPORT, REPORT_FILES
 
 LOGS = "lightning_logs"
 CONFIG = "config.yaml"
 METRICS = "metrics.csv"
-REPORT = "report.json"
-PAGE = "report.html"
-PREDICTIONS = "predictions.csv"
-REPORT_FILES = (REPORT, PAGE, PREDICTIONS)
+SEARCH = "search.json"
+TRIALS = "trials.csv"
 LAST = Path("checkpoints/last.ckpt")
 BEST = Path("checkpoints/best.ckpt")
-REPORT_FORMAT = 1
+OWN_FILES = (CONFIG, METRICS, SEARCH, TRIALS, *REPORT_FILES, LAST, BEST)
+_LOCK = ".lock"
+
+
+class InUse(UserError):
+    pass
 
 
 def claim(parent: Path, prefix: str) -> Path:
     """Make the next `prefix_N`. Of runs that start together, only one `mkdir` succeeds."""
     try:
         parent.mkdir(parents=True, exist_ok=True)
-        number = max(_numbered(parent, prefix), default=-1) + 1
+        number = max(numbered(parent, prefix), default=-1) + 1
         while True:
             try:
                 (folder := parent / f"{prefix}_{number}").mkdir()
@@ -36,61 +41,59 @@ def claim(parent: Path, prefix: str) -> Path:
         raise UserError(f"cannot make a folder in {parent}: {error.strerror}.") from error
 
 
-def seed_folder(group: Path, seed: int) -> Path:
-    return group / f"seed_{seed}"
-
-
-def members(run: Path) -> list[Path]:
-    """The single runs in a run of several seeds, or else the run itself."""
-    require(run.exists(), f"{run} does not exist. Name a run folder or a checkpoint file.")
-    seeds = _numbered(run, "seed") if run.is_dir() else {}
-    return [seeds[seed] for seed in sorted(seeds)] or [run]
-
-
-def chosen_checkpoint(run: Path) -> Path:
-    """The weights that stand for a single run: the best on validation data, or else the last."""
-    if run.is_file():
-        return run
-    found = next((run / name for name in (BEST, LAST) if (run / name).is_file()), None)
-    if found is None:
-        raise UserError(f"{run} holds no {LAST}. Name a run folder or a checkpoint file.")
-    return found
-
-
-def folder_of(run: Path) -> Path | None:
-    """The run folder itself, or the one that a checkpoint file lies in."""
-    if run.is_dir():
-        return run
-    home = run.absolute().parent.parent if len(run.parts) < 3 else run.parent.parent
-    in_run = run.absolute().parent.name == LAST.parent.name and (home / CONFIG).is_file()
-    return home if in_run else None
-
-
-def files_of(runs: Iterable[Path]) -> Iterator[Path]:
-    """Every file of the runs that a command's output must not replace."""
-    for run in runs:
-        for member in {run, *members(run)}:
-            yield member
-            yield from (member / name for name in (CONFIG, METRICS, *REPORT_FILES, LAST, BEST))
+@contextmanager
+def writing(folder: Path) -> Iterator[None]:
+    """Hold a run against other writers. The system lets go of it if the process is killed."""
+    _refuse_ways_out(folder)
+    is_member = (
+        re.fullmatch(r"(seed|fold)_\d+", folder.resolve().name)
+        and (folder.resolve().parent / CONFIG).exists()
+    )
+    lock = FileLock((folder.resolve().parent if is_member else folder) / _LOCK, blocking=False)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise InUse(f"{folder} is in use by another mnist-lit. Wait for it, or stop it.") from None
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            Path(lock.lock_file).unlink()
+        lock.release()
+        with suppress(OSError):  # Leave nothing behind where training never started.
+            folder.rmdir()
 
 
 def is_run_folder(path: Path) -> bool:
-    marks = (LAST.parent, METRICS, REPORT)
-    return any((path / name).exists() for name in marks) or bool(_numbered(path, "seed"))
+    marks = (LAST.parent, METRICS, REPORT, SEARCH)
+    has_members = path.is_dir() and bool(numbered(path, "seed") or numbered(path, "fold"))
+    return any((path / name).exists() for name in marks) or (
+        has_members and (path / CONFIG).exists()
+    )
 
 
-def read_report(run: Path) -> dict[str, Any]:
-    path = (folder_of(run) or run) / REPORT
-    require(path.is_file(), f"{run} has no {REPORT}. Write one with `mnist-lit test`.")
-    try:
-        report: dict[str, Any] = json.loads(path.read_bytes())
-        is_known = report["format"] <= REPORT_FORMAT
-    except (ValueError, KeyError, TypeError) as error:
-        raise UserError(f"{path} is damaged, or not a report of mnist-lit.") from error
-    require(is_known, f"{path} is from a newer mnist-lit. Upgrade mnist-lit.")
-    return report
+def came_with_a_run(file: Path) -> bool:
+    return any(
+        (path.parent / CONFIG).is_file() and is_run_folder(path.parent)
+        for path in (file, file.resolve())
+    )
 
 
-def _numbered(parent: Path, prefix: str) -> dict[int, Path]:
+def numbered(parent: Path, prefix: str) -> dict[int, Path]:
     matches = (re.fullmatch(rf"{prefix}_(\d+)", path.name) for path in parent.iterdir())
-    return {int(match[1]): parent / match[0] for match in matches if match}
+    return dict(sorted((int(match[1]), parent / match[0]) for match in matches if match))
+
+
+def _refuse_ways_out(folder: Path) -> None:
+    """The run's own files are replaced, never written into. Loggers are not so careful."""
+    own = {Path(name).name for name in OWN_FILES}
+    for path in folder.rglob("*"):
+        is_replaced = (
+            path.name in own
+            and not path.is_dir()
+            and (path.name != METRICS or (path.parent / CONFIG).exists())
+        )
+        require(
+            not path.is_symlink() or is_replaced or path.resolve().is_relative_to(folder.resolve()),
+            f"{path} is a link that leads out of the run. Remove it, or put a copy in its place.",
+        )

@@ -9,15 +9,15 @@ from typing import Any
 from lightning.pytorch.loggers import Logger
 from lightning.pytorch.utilities import rank_zero_only
 
-from mnist_lit.errors import UserError
-from mnist_lit.files.output import write_whole
+from mnist_lit.core.errors import UserError
+from mnist_lit.core.output import write_whole
 from mnist_lit.runs.folder import METRICS
 
 
 class MetricsFile(Logger):
-    def __init__(self) -> None:
+    def __init__(self, folder: Path) -> None:
         super().__init__()
-        self.folder = Path()  # Set when the run has claimed one.
+        self.folder = folder
         self._columns = ["epoch", "step"]
         self._unsaved: list[dict[str, Any]] = []
         self._is_open = False
@@ -75,7 +75,7 @@ class MetricsFile(Logger):
             self.save()
 
     def _saved_rows(self) -> list[dict[str, Any]]:
-        if not (self.folder / METRICS).exists():
+        if not (self.folder / METRICS).is_file():
             return []
         lines = (self.folder / METRICS).read_text("utf-8", errors="replace").splitlines()
         # A kill can cut the last row short.

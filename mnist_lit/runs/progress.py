@@ -6,11 +6,12 @@ from typing import Any
 
 from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.callbacks import ProgressBar
-from tqdm import tqdm
 
+from mnist_lit.core.bars import tqdm
+from mnist_lit.core.text import note, printable
 from mnist_lit.data.base import ImageDataModule
+from mnist_lit.models.classifier import Classifier
 from mnist_lit.report.terminal import epoch_line
-from mnist_lit.text import note, printable
 
 
 class Bar(ProgressBar):
@@ -18,7 +19,7 @@ class Bar(ProgressBar):
 
     def __init__(self) -> None:
         super().__init__()
-        self._bar: tqdm[Any] | None = None
+        self._bar: tqdm | None = None
         self._enabled = True
 
     def enable(self) -> None:
@@ -54,29 +55,35 @@ class Bar(ProgressBar):
 
 
 class Lines(Callback):
-    """Say what data was read, then a line for each epoch once its checkpoint is safe."""
+    """A line for each epoch, once its checkpoint is safe."""
 
-    def __init__(self, describe_data: bool) -> None:
-        self.describe_data = describe_data
+    def __init__(self, prefix: str = "") -> None:
+        self.prefix = prefix
         self._shown_at = 0
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._shown_at = trainer.global_step
-        data: ImageDataModule = trainer.datamodule  # type: ignore[attr-defined]
-        if self.describe_data and trainer.is_global_zero:
-            note(f"Train  {printable(data.train_images.summary())}")
-            if data.test_images is not None:
-                note(f"Test   {printable(data.test_images.summary())}")
-            weights = sum(parameter.numel() for parameter in pl_module.parameters())
-            note(
-                f"{type(pl_module).__name__} with {weights:,} weights on {pl_module.device.type}: "
-                f"{len(data.rows['train']):,} training and "
-                f"{len(data.rows['val']):,} validation rows"
-            )
 
     def on_train_epoch_start(self, trainer: Trainer, pl_module: Any) -> None:
         if trainer.is_global_zero and trainer.global_step > self._shown_at:
-            tqdm.write(epoch_line(pl_module.history.epochs[-1]), sys.stderr)
+            tqdm.write(self.prefix + epoch_line(pl_module.history.epochs[-1]), sys.stderr)
         self._shown_at = trainer.global_step
 
     on_train_end = on_train_epoch_start
+
+
+def describe(model: Classifier, data: ImageDataModule, device: str) -> None:
+    """Say what was read, and what is about to be trained."""
+    sources = {
+        "Train": data.train_images,
+        "Val": data.has_own_validation and data.images("val"),
+        "Test": data.test_images,
+    }
+    for name, images in sources.items():
+        if images:
+            note(f"{name:<6} {printable(images.summary())}")
+    weights = sum(parameter.numel() for parameter in model.parameters())
+    note(
+        f"{type(model).__name__} with {weights:,} weights on {device}: "
+        f"{len(data.split('train')):,} training and {len(data.split('val')):,} validation rows"
+    )

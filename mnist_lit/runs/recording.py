@@ -1,80 +1,76 @@
 """The callbacks that fill a run folder."""
 
-from contextlib import suppress
+from collections.abc import Sequence
 from itertools import product
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
-from lightning.pytorch.callbacks import Checkpoint
+from lightning.pytorch.callbacks import Checkpoint, EarlyStopping
 
 from mnist_lit import trainer_loop
+from mnist_lit.core.labels import is_uneven
+from mnist_lit.data import seeds
+from mnist_lit.data.base import ImageDataModule
+from mnist_lit.report import REPORT_FILES
 from mnist_lit.runs import folder
 from mnist_lit.runs.metrics_file import MetricsFile
+from mnist_lit.runs.progress_made import RUN_KEY, ProgressMade
 from mnist_lit.runs.stored_settings import write_config
-from mnist_lit.training import saved_state
+
+_FEWEST_ROWS_TO_CHOOSE_BY = 100  # With fewer, the best epoch is the luckiest.
 
 
-class RunFolder(Callback):
-    """Claim the folder once the data has been read, and keep the settings in it."""
+class Record(Callback):
+    """Keep the settings in the folder and in each checkpoint, and note how far training came."""
 
-    def __init__(
-        self, settings: dict[str, Any], path: Path | None, group: dict[str, Any] | None = None
-    ) -> None:
-        """`path` is the folder if it is known. With `group` settings, the run is one seed in it."""
-        self.settings, self.group = settings, group
-        self._top = path
-
-    @property
-    def is_claimed(self) -> bool:
-        return self._top is not None
-
-    @property
-    def has_started(self) -> bool:
-        return self.is_claimed and (self.top / folder.CONFIG).exists()
-
-    @property
-    def top(self) -> Path:
-        assert self._top is not None
-        return self._top
-
-    @property
-    def path(self) -> Path:
-        return (
-            folder.seed_folder(self.top, self.settings["seed_everything"])
-            if self.group
-            else self.top
-        )
-
-    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
-        if self._top is None:
-            logs = Path(self.settings["trainer"]["default_root_dir"] or "") / folder.LOGS
-            claimed = folder.claim(logs, "version") if trainer.is_global_zero else None
-            self._top = trainer.strategy.broadcast(claimed)
-        if isinstance(trainer.logger, MetricsFile):
-            trainer.logger.folder = self.path
+    def __init__(self, settings: dict[str, Any], configs: dict[Path, dict[str, Any]]) -> None:
+        """`configs` are the folders that get a config file when training starts."""
+        self.settings, self.configs = settings, configs
+        self.progress: ProgressMade | None = None
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        if trainer.is_global_zero:
-            if self.group:
-                write_config(self.top, self.group)
-            write_config(self.path, self.settings)
+        for path, settings in self.configs.items() if trainer.is_global_zero else ():
+            write_config(path, settings)
         if isinstance(trainer.logger, MetricsFile):
             trainer.logger.open(trainer.global_step)
+
+    def on_train_epoch_start(self, trainer: Trainer, pl_module: Any) -> None:
+        # A network of one's own may draw from the global generator, as nn.Dropout does.
+        state = seeds.reseed(
+            torch.Generator(),
+            pl_module.seed,
+            seeds.GLOBAL,
+            trainer.global_step,
+            trainer.global_rank,
+        )
+        torch.manual_seed(state.initial_seed())
+
+    def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self.progress = _progress(trainer)
 
     def on_save_checkpoint(
         self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]
     ) -> None:
-        checkpoint[saved_state.RUN_KEY] = {
+        progress = _progress(trainer)
+        checkpoint[RUN_KEY] = {
             "settings": self.settings,
-            "stopped": trainer.should_stop,
+            "stopped": progress.stopped,
+            "timed_out": progress.timed_out,
         }
 
-    def discard_if_empty(self) -> None:
-        """Leave nothing behind where training never started."""
-        if self._top is not None:
-            with suppress(OSError):
-                self._top.rmdir()
+    def on_load_checkpoint(
+        self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]
+    ) -> None:
+        """Lightning would restore the old patience over the one that the settings give."""
+        for callback in trainer.callbacks:  # type: ignore[attr-defined]
+            if (
+                isinstance(callback, EarlyStopping)
+                and callback.state_key in checkpoint["callbacks"]
+            ):
+                checkpoint["callbacks"][callback.state_key]["patience"] = callback.patience
 
 
 class BestAndLast(Checkpoint):
@@ -83,10 +79,10 @@ class BestAndLast(Checkpoint):
     A ModelCheckpoint would forget its best score once the folder had been moved.
     """
 
-    def __init__(self, run: RunFolder) -> None:
-        self.run = run
+    def __init__(self, path: Path, reported_in: Sequence[Path]) -> None:
+        self.path, self.reported_in = path, reported_in
         self.best: tuple[float, float] | None = None
-        self._improved = False
+        self._chooses = self._improved = False
 
     def state_dict(self) -> dict[str, Any]:
         return {"best": self.best}
@@ -95,24 +91,33 @@ class BestAndLast(Checkpoint):
         self.best = state_dict["best"]
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        if not trainer.strategy.broadcast((self.run.path / folder.BEST).exists()):
+        if not trainer.strategy.broadcast((self.path / folder.BEST).exists()):
             self.best = None
+        self._chooses = self.best is not None or _can_choose(trainer.datamodule)  # type: ignore[attr-defined]
 
-    def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        if trainer.state.fn != "fit" or trainer.sanity_checking:
-            return
-        metrics = trainer.callback_metrics
-        score = float(metrics["val/accuracy"]), -float(metrics["val/loss"])
-        if self.best is None or score > self.best:
-            self.best, self._improved = score, True
-        # At an epoch's end it waits for that epoch's line of the history.
-        if trainer_loop.position(trainer)[1] < trainer.num_training_batches:
-            self._save_best(trainer)
+    def on_validation_end(self, trainer: Trainer, pl_module: Any) -> None:
+        if trainer.state.fn == "fit" and not trainer.sanity_checking:
+            self._judge(pl_module.history.validation)
+            # At an epoch's end it waits for that epoch's line of the history.
+            if trainer_loop.position(trainer)[1] < trainer.num_training_batches:
+                self._save_best(trainer)
 
-    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
+        history, data = pl_module.history, trainer.datamodule  # type: ignore[attr-defined]
+        is_left_out = (
+            trainer_loop.is_last_epoch(trainer) and history.validated_at != trainer.global_step
+        )
+        if is_left_out and len(rows := data.validation_rows()):
+            history.validate_now(pl_module, rows)
+            self._judge(history.validation)
         # Best first: after a kill between the two, the epoch is redone and both are right.
         self._save_best(trainer)
         self._save(trainer, folder.LAST)
+
+    def _judge(self, figures: dict[str, float]) -> None:
+        score = validation_score(figures), -figures["val_loss"]
+        if self._chooses and (self.best is None or score > self.best):
+            self.best, self._improved = score, True
 
     def _save_best(self, trainer: Trainer) -> None:
         if self._improved:
@@ -120,7 +125,30 @@ class BestAndLast(Checkpoint):
             self._save(trainer, folder.BEST)
 
     def _save(self, trainer: Trainer, name: Path) -> None:
-        trainer.save_checkpoint(self.run.path / name, weights_only=False)
+        trainer.save_checkpoint(self.path / name, weights_only=False)
         if trainer.is_global_zero:  # An extended run's report is of weights that are now gone.
-            for stale in product((self.run.path, self.run.top), folder.REPORT_FILES):
+            for stale in product(self.reported_in, REPORT_FILES):
                 Path(*stale).unlink(missing_ok=True)
+
+
+def validation_score(figures: dict[str, float]) -> float:
+    """Balanced accuracy is there only if the classes are uneven."""
+    return figures.get("val_balanced_accuracy", figures["val_accuracy"])
+
+
+def _can_choose(data: ImageDataModule) -> bool:
+    split = data.split("val")
+    counts = split.labels[split.rows].unique(return_counts=True)[1].cpu().numpy()
+    if len(counts) and is_uneven(
+        counts.tolist()
+    ):  # As many rows of even classes would be as noisy.
+        return bool(len(counts) ** 2 / np.sum(1 / counts) >= _FEWEST_ROWS_TO_CHOOSE_BY)
+    return len(split) >= _FEWEST_ROWS_TO_CHOOSE_BY
+
+
+def _progress(trainer: Trainer) -> ProgressMade:
+    stopped = trainer_loop.stops_early(trainer)
+    timed_out = stopped and trainer_loop.seconds_left(trainer) <= 0
+    return ProgressMade(
+        trainer_loop.resume_position(trainer)[0], trainer.global_step, stopped, timed_out
+    )

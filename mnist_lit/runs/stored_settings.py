@@ -1,12 +1,13 @@
 """Settings as a run folder keeps them."""
 
+import copy
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from mnist_lit.errors import UserError, require
-from mnist_lit.files.output import write_whole
+from mnist_lit.core.errors import UserError, require
+from mnist_lit.core.output import write_whole
 from mnist_lit.runs import folder
 
 
@@ -29,7 +30,7 @@ def flatten(settings: dict[str, Any]) -> dict[str, Any]:
     flat = {}
     for group, values in settings.items():
         if isinstance(values, dict) and "class_path" in values:
-            flat[group] = values["class_path"].removeprefix("mnist_lit.")
+            flat[group] = str(values["class_path"]).removeprefix("mnist_lit.")
             values = values.get("init_args", {})
         if isinstance(values, dict):
             flat |= {f"{group}.{name}": value for name, value in values.items()}
@@ -42,3 +43,13 @@ def differences(*flat: dict[str, Any]) -> list[str]:
     """The names whose values are not the same in all."""
     names = dict.fromkeys(name for settings in flat for name in settings)
     return [name for name in names if any(s.get(name) != flat[0].get(name) for s in flat)]
+
+
+def changed_to(settings: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    """A copy with other values for names such as `seeds` and `model.lr`."""
+    settings = copy.deepcopy(settings)
+    for name, value in changes.items():
+        group, _, option = name.rpartition(".")
+        holder = settings[group] if group else settings
+        holder.get("init_args", holder)[option] = value
+    return settings

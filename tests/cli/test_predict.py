@@ -1,4 +1,3 @@
-import csv
 import json
 import sys
 from pathlib import Path
@@ -10,15 +9,11 @@ import torch
 from PIL import Image
 
 from mnist_lit import UserError, load
-from mnist_lit.files.idx import BUNDLED_MNIST
+from mnist_lit.sources.idx import BUNDLED_MNIST
 from tests.digits import digits, small_digits, write_idx, write_table
-from tests.training_runs import version
+from tests.training_runs import column, version
 
 pytestmark = pytest.mark.usefixtures("without_pages")
-
-
-def column(text, name):
-    return [row[name] for row in csv.DictReader(text.splitlines())]
 
 
 def onnx_labels(path, pixels):

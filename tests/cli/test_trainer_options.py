@@ -41,7 +41,7 @@ def steps():
             ["overfit_batches=1", "max_epochs=50"],
             lambda: report()["history"][-1]["train_accuracy"] > 0.9,
         ),
-        (["check_val_every_n_epoch=5"], lambda: report()["weights"] == "final"),
+        (["check_val_every_n_epoch=5"], lambda: report()["weights"].startswith("from epoch 2")),
         (
             ["enable_checkpointing=false"],
             lambda: learnt() and not (version() / "checkpoints").exists(),
@@ -66,7 +66,7 @@ def test_options_that_work(cli, small, model, flags, holds):
 def test_clipping_and_accumulation(cli, refused, small, model):
     fit = ["fit", f"--model={model}", *small, "--model.optimizer=sgd"]
     clip, accumulate = "--trainer.gradient_clip_val=1e-9", "--trainer.accumulate_grad_batches=4"
-    if model == "ManualMLP":
+    if model.startswith("Manual"):
         assert "gradient_clip_val" in refused(*fit, clip)
         assert "accumulate_grad_batches" in refused(*fit, accumulate)
         assert not version().exists()

@@ -20,8 +20,8 @@ def all_images(loader):
 @given(st.lists(st.integers(1, 60), min_size=2, max_size=12), st.floats(0, 0.9), st.integers(0, 9))
 def test_the_split_is_a_stratified_partition(counts, fraction, seed):
     labels = np.random.default_rng(0).permutation(np.repeat(np.arange(len(counts)), counts))
-    train, val = stratified_split(labels, fraction, seed)
-    assert sorted([*train, *val]) == list(range(len(labels)))
+    val = stratified_split(labels, np.arange(len(labels)), fraction, seed)
+    train = ~val
     assert set(labels[train]) == set(labels)
     held_out = np.bincount(labels[val], minlength=len(counts))
     assert np.abs(held_out - fraction * np.array(counts)).max() <= 1
@@ -51,9 +51,7 @@ def test_each_epoch_holds_every_row_once_in_a_new_order(tables):
     first, second = all_images(loader), all_images(loader)
     assert not torch.equal(first, second)
     for epoch in (first, second):
-        assert sorted(epoch.flatten(1).tolist()) == sorted(
-            split.gather(split.rows)[0].flatten(1).tolist()
-        )
+        assert sorted(epoch.flatten(1).tolist()) == sorted(split.gather()[0].flatten(1).tolist())
 
 
 @pytest.mark.parametrize("processes", [2, 3])

@@ -7,8 +7,19 @@ import torch.nn.functional as F
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
-from mnist_lit import MLP, ConvNet, CSVDataModule, ManualMLP, MNISTDataModule, load
-from mnist_lit.training.schedule import Schedule
+from mnist_lit import (
+    MLP,
+    Classifier,
+    ConvNet,
+    CSVDataModule,
+    ManualConvNet,
+    ManualMLP,
+    MNISTDataModule,
+    UserError,
+    load,
+)
+from mnist_lit.engines.schedule import Schedule
+from mnist_lit.models.gradcheck import check_gradients
 from tests.digits import digits, write_table
 from tests.training_runs import assert_identical, plain_trainer, small_data, train
 
@@ -36,9 +47,7 @@ def test_100_steps_follow_a_stock_pytorch_loop(tables, cls, options, stock_optim
     lightning.seed_everything(0, verbose=False)
     initial = MLP(**options)
     initial.adopt(data.training_format)
-    net = nn.Sequential(
-        nn.Flatten(), initial.network.layers[0], nn.ReLU(), initial.network.layers[1]
-    )
+    net = nn.Sequential(nn.Flatten(), initial.network.dense1, nn.ReLU(), initial.network.dense2)
     optimizer, loader = stock_optimizer(net.double().parameters()), data.train_dataloader()
     assert len(loader) == 100
     for images, labels in loader:
@@ -49,27 +58,31 @@ def test_100_steps_follow_a_stock_pytorch_loop(tables, cls, options, stock_optim
 
 
 @pytest.mark.parametrize("optimizer", ["sgd", "adamw"])
-def test_both_modules_follow_one_path_with_dropout_and_a_schedule(tables, optimizer):
-    options = {"optimizer": optimizer, "dropout": 0.2, "schedule": "cosine"}
-    auto, hand = (
-        train(c, small_data(tables), options, precision="64-true")[0] for c in (MLP, ManualMLP)
-    )
+@pytest.mark.parametrize("pair", [(MLP, ManualMLP), (ConvNet, ManualConvNet)])
+def test_both_modules_follow_one_path_with_dropout_and_a_schedule(tables, optimizer, pair):
+    options = {"optimizer": optimizer, "dropout": 0.2, "schedule": "cosine", "activation": "gelu"}
+    auto, hand = (train(c, small_data(tables), options, precision="64-true")[0] for c in pair)
     torch.testing.assert_close(auto.state_dict(), hand.state_dict(), rtol=0, atol=1e-9)
 
 
-def test_the_manual_module_records_nothing_for_autograd(tables):
+@pytest.mark.parametrize("cls", [ManualMLP, ManualConvNet])
+@pytest.mark.parametrize("fast_path", [True, False])
+def test_a_manual_module_records_nothing_for_autograd(tables, cls, fast_path):
     def refuse(tensor):
         raise AssertionError("autograd saved a tensor")
 
     with torch.autograd.graph.saved_tensors_hooks(refuse, refuse):
-        model, _ = train(ManualMLP, small_data(tables))
+        model, _ = train(cls, small_data(tables), {"fast_path": fast_path})
         with pytest.raises(AssertionError):
             train(MLP, small_data(tables))
     assert not model.automatic_optimization
     assert model.history.epochs[-1]["val_accuracy"] > 0.7
 
 
-@pytest.mark.parametrize(("source", "target"), [(MLP, ManualMLP), (ManualMLP, MLP)])
+@pytest.mark.parametrize(
+    ("source", "target"),
+    [(MLP, ManualMLP), (ManualMLP, MLP), (ConvNet, ManualConvNet), (ManualConvNet, ConvNet)],
+)
 def test_either_loads_the_others_weights(tables, source, target):
     model, trainer = train(source, small_data(tables))
     trainer.save_checkpoint("m.ckpt")
@@ -87,7 +100,7 @@ def test_either_loads_the_others_weights(tables, source, target):
 def test_epoch_figures_count_rows_not_batches(tables):
     options = {"lr": 1e-30, "label_smoothing": 0}
     model, _ = train(MLP, data := small_data(tables, batch_size=899), options, max_epochs=1)
-    images, labels = data.split("train").gather(data.split("train").rows)
+    images, labels = data.split("train").gather()
     epoch = model.history.epochs[0]
     assert epoch["train_loss"] == pytest.approx(F.cross_entropy(model(images), labels).item())
     assert epoch["train_accuracy"] == pytest.approx(
@@ -118,13 +131,15 @@ def test_the_convnet_takes_any_size_and_a_last_batch_of_one(tmp_path, shape, str
     ("init", "std"), [("he", (2 / 784) ** 0.5), ("normal", 0.01), ("pytorch", 0.0206)]
 )
 def test_initial_weights(init, std):
-    weight, bias = MLP(init=init).network.weights()[0]
+    weight, bias = MLP(init=init).network.dense1.parameters()
     assert weight.std().item() == pytest.approx(std, rel=0.02)
     assert bias.any() == (init == "pytorch")
 
 
 def test_dropout_drops_its_share_and_keeps_the_mean():
-    (mask,) = MLP(hidden=[333], dropout=0.3).dropout.masks(torch.empty(1000, 1))
+    model = MLP(hidden=[333], dropout=0.3)
+    with model.dropping([model.noise(1, 1000)[0][0]]):
+        mask = model.network.dropout1(torch.ones(1000, 333))
     assert float((mask == 0).float().mean()) == pytest.approx(0.3, abs=0.005)
     assert float(mask.mean()) == pytest.approx(1, abs=0.01)
 
@@ -157,3 +172,52 @@ def test_a_plain_trainer_resumes_exactly(tables):
 def test_the_default_data_module_fits_the_default_model():
     model, trainer = train(MLP, data := MNISTDataModule(), max_epochs=1)
     assert trainer.test(model, data, verbose=False)[0]["test/accuracy"] > 0.95
+
+
+def transposing(cls):
+    class Transposing(cls):
+        def forward(self, images):
+            return super().forward(images.transpose(2, 3))
+
+    return Transposing
+
+
+def test_an_overridden_forward_is_what_trains(tables):
+    model, trainer = train(transposing(MLP), small_data(tables), max_epochs=4)
+    assert trainer.test(model, small_data(tables), verbose=False)[0]["test/accuracy"] > 0.8
+
+
+@pytest.mark.parametrize("cls", [ManualMLP, ManualConvNet])
+def test_a_manual_module_refuses_an_overridden_forward(tables, cls):
+    with pytest.raises(UserError, match="overrides forward"):
+        train(transposing(cls), small_data(tables))
+    with pytest.raises(UserError, match="overrides forward"):
+        check_gradients(transposing(cls)(), torch.rand(2, 1, 28, 28), torch.tensor([1, 2]))
+
+
+@pytest.mark.parametrize("cls", [MLP, ManualMLP, ConvNet])
+def test_a_second_fit_goes_on(tables, cls):
+    model, trainer = train(cls, data := small_data(tables), max_epochs=1)
+    trainer.fit_loop.max_epochs = 4
+    trainer.fit(model, data)
+    losses = [epoch["train_loss"] for epoch in model.history.epochs]
+    assert (trainer.global_step, len(losses)) == (4 * 57, 4)
+    assert losses[3] < losses[1] < losses[0]
+
+
+def test_trainer_predict_gives_the_test_splits_probabilities(tables):
+    model, trainer = train(MLP, data := small_data(tables))
+    probabilities = torch.cat(trainer.predict(model, data))
+    torch.testing.assert_close(probabilities, model(data.split("test").gather()[0]).softmax(1))
+
+
+def test_a_network_is_built_once_and_for_the_data(tables):
+    built = []
+
+    class Mine(Classifier):
+        def build_network(self, image_format):
+            built.append(image_format.shape)
+            return nn.Sequential(nn.Flatten(), nn.Linear(64, 10))
+
+    train(Mine, small_data(tables))
+    assert built == [(1, 8, 8)]

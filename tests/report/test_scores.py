@@ -5,7 +5,9 @@ import pytest
 import torch
 from torchmetrics import functional
 
+from mnist_lit import load
 from mnist_lit.report.statistics import student_t, welch_interval, wilson_interval
+from tests.digits import digits
 from tests.training_runs import report
 
 
@@ -44,3 +46,20 @@ def test_the_reports_figures_agree_with_torchmetrics(default_run):
         assert [row[key] for row in scores["classes"]] == pytest.approx(expected)
     logged = list(csv.DictReader((default_run / "metrics.csv").read_text().splitlines()))[-1]
     assert scores["loss"] == pytest.approx(float(logged["test/loss"]), rel=1e-4)
+
+
+def test_auc_and_calibration_error_follow_their_definitions(default_run):
+    pixels, labels = digits("test", 10_000)
+    probabilities, scores = (
+        load(default_run).predict(pixels).probabilities,
+        report(default_run)["test"],
+    )
+    areas = [np.mean(p[labels == n, None] > p[labels != n]) for n, p in enumerate(probabilities.T)]
+    assert scores["auc"] == pytest.approx(np.mean(areas), abs=1e-6)
+    gaps, bins = (
+        probabilities.max(1) - (probabilities.argmax(1) == labels),
+        (15 * probabilities.max(1)).astype(int),
+    )
+    assert scores["calibration_error"] == pytest.approx(
+        np.abs(np.bincount(bins.clip(max=14), gaps)).sum() / 10_000, abs=1e-4
+    )

@@ -58,7 +58,7 @@ def test_files_that_are_no_good_get_a_clear_message(refused, commands):
     Path("cut.ckpt").write_bytes((STORED / "format_1.ckpt").read_bytes()[:5000])
     torch.save({**good, "extra": Payload()}, "pickle.ckpt")
     torch.save({"state_dict": good["state_dict"]}, "foreign.ckpt")
-    torch.save({**good, "mnist_lit": {"format": 2}}, "newer.ckpt")
+    torch.save({**good, "mnist_lit": {"format": 3}}, "newer.ckpt")
     causes = {
         "cut": "truncated",
         "pickle": "Nothing in it was run",

@@ -4,7 +4,6 @@ from pathlib import Path
 
 import pytest
 
-from mnist_lit.runs.progress import Lines
 from tests.training_runs import (
     MODELS,
     RANDOMNESS,
@@ -17,29 +16,6 @@ from tests.training_runs import (
 )
 
 pytestmark = pytest.mark.usefixtures("without_pages")
-
-
-class Crash(Exception):
-    pass
-
-
-@pytest.fixture
-def crash(cli, monkeypatch):
-    """Run `fit`, and end it without warning once so many epochs of all its seeds are saved."""
-
-    def run(epochs, *flags):
-        started = []
-
-        def hook(self, trainer, model):
-            if len(started) == epochs:
-                raise Crash
-            started.append(trainer.current_epoch)
-
-        with monkeypatch.context() as patch, pytest.raises(Crash):
-            patch.setattr(Lines, "on_train_epoch_start", hook)
-            cli("fit", *flags)
-
-    return run
 
 
 def metrics(run):

@@ -1,0 +1,1 @@
+"""Images, labels and formats, with the errors and limits that everything shares. No torch."""

@@ -1,0 +1,30 @@
+"""Find images that occur more than once."""
+
+import numpy as np
+
+from mnist_lit.core.image_set import Array, Scale, to_unit
+
+
+def first_copies(pixels: Array) -> Array:
+    """(N,) for each image, the first row that holds the same one."""
+    _, first, group = np.unique(_digests(pixels), return_index=True, return_inverse=True)
+    return first[group]
+
+
+def rows_in(known: tuple[Array, Scale], others: tuple[Array, Scale]) -> Array:
+    """(N,) for each of `others`, a row of `known` that holds the same image, or else -1."""
+    alike = known[1] == others[1] and known[0].dtype == others[0].dtype
+    ours, theirs = (_digests(pixels, None if alike else scale) for pixels, scale in (known, others))
+    order = np.argsort(ours, kind="stable")
+    nearest = order[np.searchsorted(ours, theirs, sorter=order).clip(max=len(ours) - 1)]
+    return np.where(ours[nearest] == theirs, nearest, -1)
+
+
+def _digests(pixels: Array, scale: Scale | None = None) -> Array:
+    """(N,) 64 bits an image. With a scale, images are compared at 256 levels."""
+    digests: list[int] = []
+    for block in np.array_split(pixels, 1 + pixels.size // 2**22):
+        if scale is not None:
+            block = (255 * to_unit(block, scale)).round().astype(np.int16)
+        digests += (hash(image.tobytes()) for image in block)
+    return np.array(digests, np.int64)

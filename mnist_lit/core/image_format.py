@@ -1,0 +1,129 @@
+"""What a model remembers of its training data."""
+
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+
+from mnist_lit.core.errors import UserError
+from mnist_lit.core.image_set import Arrangement, Array, ImageSet, Scale, spread_rows, to_unit
+from mnist_lit.core.labels import value_of
+from mnist_lit.core.look import Look, class_sketches
+from mnist_lit.core.scales import training_scale
+from mnist_lit.core.text import listing
+
+
+@dataclass(frozen=True)
+class ImageFormat:
+    """The defaults describe MNIST."""
+
+    height: int = 28
+    width: int = 28
+    channels: int = 1
+    class_names: tuple[str, ...] = tuple("0123456789")
+    scale: Scale = (0, 255)
+    mean: float = 0.1307  # Of pixels brought to 0..1.
+    std: float = 0.3081
+    transposed: bool = False  # The files hold each image column by column.
+    inverted: bool = False  # The training files are negatives of what the model sees.
+    numbered: bool = False  # Files may give a class by its number instead of its name.
+    resized: bool = False  # The training images are pictures that were brought to this size.
+    arrangement: Arrangement = field(default_factory=Arrangement)
+    look: Look = field(default_factory=Look)
+    sketches: tuple[str, ...] = ()  # Of the classes, to tell which way is up.
+
+    @classmethod
+    def of(cls, images: ImageSet, rows: Array, scale: Scale | None, transposed: bool) -> Self:
+        """Fix the format from the training data. Only `rows` are looked at."""
+        assert images.labels is not None
+        scale = training_scale(images, scale, rows)
+        chosen = spread_rows(images.pixels, rows)
+        sample = to_unit(images.pixels[chosen], scale)
+        sample = sample.swapaxes(2, 3) if transposed else sample
+        grey = sample.mean(1)
+        return cls(
+            height=sample.shape[2],
+            width=sample.shape[3],
+            channels=sample.shape[1],
+            class_names=images.labels.names,
+            scale=scale,
+            mean=float(sample.mean()),
+            std=float(sample.std()) or 1.0,
+            transposed=transposed,
+            resized=images.resized,
+            arrangement=images.arrangement,
+            look=Look.of(grey[:: max(1, len(grey) // 200)]),
+            sketches=class_sketches(grey, images.labels.codes[chosen]),
+        )
+
+    @classmethod
+    def from_dict(cls, values: dict[str, Any]) -> Self:
+        values = _with_tuples(values)
+        if "columns" in values:  # Format 1.
+            values["arrangement"] = {"columns": values.pop("columns")}
+        parts = {
+            "look": Look(**values["look"]),
+            "arrangement": Arrangement(**values["arrangement"]),
+        }
+        return cls(**{**values, **parts})
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            **vars(self),
+            "arrangement": {**vars(self.arrangement)},
+            "look": {**vars(self.look)},
+        }
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return self.channels, self.height, self.width
+
+    @property
+    def dimensions(self) -> tuple[int, ...]:
+        """All that a network's size depends on."""
+        return *self.shape, len(self.class_names)
+
+    @property
+    def stored_size(self) -> tuple[int, int]:
+        """Height and width as the files hold an image."""
+        return (self.width, self.height) if self.transposed else (self.height, self.width)
+
+    @property
+    def signed_scale(self) -> Scale:
+        """The values of the training files that the model sees as 0 and as 1."""
+        return (self.scale[1], self.scale[0]) if self.inverted else self.scale
+
+    def known_classes(self, names: tuple[str, ...]) -> list[int | None]:
+        """The class of each name: as spelled, or else in any letter case, or else by its value."""
+        exact = {name: n for n, name in enumerate(self.class_names)}
+        loose: dict[object, int | None] = {}
+        for n, name in enumerate(self.class_names):
+            loose[_loose_key(name)] = None if _loose_key(name) in loose else n
+        if self.numbered:
+            loose |= {_loose_key(str(n)): n for n in range(len(self.class_names))}
+        return [exact.get(name, loose.get(_loose_key(name))) for name in names]
+
+    def class_indices(self, images: ImageSet) -> Array:
+        """(N,) the model's class for each of the source's labels."""
+        assert images.labels is not None
+        names = images.labels.names
+        found = self.known_classes(names)
+        if unseen := [name for name, index in zip(names, found, strict=True) if index is None]:
+            raise UserError(
+                f"{images.path}: {images.place(images.labels.first_row(unseen[0]))} has a label "
+                f"unseen in training: {listing(unseen)}. The classes are "
+                f"{listing(self.class_names, 12)}."
+            )
+        return np.array(found, np.int64)[images.labels.codes]
+
+
+def _loose_key(name: str) -> object:
+    value = value_of(name)
+    return value if value is not None else name.casefold() if len(name) > 1 else name
+
+
+def _with_tuples(value: Any) -> Any:
+    """JSON has only lists, and a format must be hashable."""
+    if isinstance(value, dict):
+        return {key: _with_tuples(item) for key, item in value.items()}
+    return tuple(map(_with_tuples, value)) if isinstance(value, list | tuple) else value

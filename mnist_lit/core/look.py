@@ -1,0 +1,93 @@
+"""What kind of image a data set holds, so that a photo can be made to look like it."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal, Self
+
+import numpy as np
+
+from mnist_lit.core.image_set import Array
+
+_SKETCHES, _SKETCH_SIDE = 64, 10
+
+
+@dataclass(frozen=True)
+class Look:
+    """The defaults describe MNIST."""
+
+    # ink: strokes on a blank ground. object: a solid thing on a blank ground. scene: no ground.
+    kind: Literal["ink", "object", "scene"] = "ink"
+    light_ground: bool = False
+    extent: float = 20 / 28  # The figure's longer side, as a share of the frame.
+    brightness: float = 0.13  # The mean distance of a pixel from the ground.
+
+    @classmethod
+    def of(cls, images: Array) -> Self:
+        """Judge a sample of images (n, H, W) in 0..1."""
+        light_ground = bool(np.median(corners(images)) > 0.5)
+        images = 1 - images if light_ground else images
+        figure = images > 0.1
+        spans = [_span(np.asarray(figure.any(axis))) for axis in (1, 2)]
+        # No pen stroke is as wide as two fifths of the frame.
+        blocks = _runs(_runs(figure, 2), 1)
+        solid = np.mean(np.any(blocks, axis=(1, 2))) > 0.35
+        return cls(
+            kind="scene" if (corners(images) > 0.1).mean() > 0.25 else "object" if solid else "ink",
+            light_ground=light_ground,
+            extent=float(np.median(np.maximum(*spans))),
+            brightness=float(images.mean()),
+        )
+
+
+def corners(images: Array) -> Array:
+    return images[..., [0, 0, -1, -1], [0, -1, 0, -1]]
+
+
+def class_sketches(images: Array, codes: Array) -> tuple[str, ...]:
+    """Coarse mean images of the commonest classes, as hexadecimal bytes, from square images (n, H, H)."""
+    if images.shape[1] != images.shape[2]:
+        return ()
+    coarse, counts = _coarse(images).reshape(len(images), -1), np.bincount(codes)
+    classes = np.argsort(-counts, kind="stable")[:_SKETCHES]
+    means = [coarse[codes == code].mean(0) for code in classes if counts[code]]
+    return tuple((255 * mean.clip(0, 1)).round().astype(np.uint8).tobytes().hex() for mean in means)
+
+
+def seems_transposed(images: Array, sketches: tuple[str, ...]) -> bool:
+    """Whether most images (n, H, H) are clearly more like some class once they are transposed."""
+    if not sketches or len(images) < 10:
+        return False
+    coarse, known = (
+        _coarse(images),
+        _normalized(np.array([list(bytes.fromhex(s)) for s in sketches], float)),
+    )
+    as_given, turned = (
+        (_normalized(view.reshape(len(view), -1)) @ known.T).max(1)
+        for view in (coarse, coarse.swapaxes(1, 2))
+    )
+    return bool(np.mean(turned > as_given) >= 0.75 and np.mean(turned - as_given) > 0.08)
+
+
+def _coarse(images: Array) -> Array:
+    edges = np.unique(np.arange(_SKETCH_SIDE) * images.shape[1] // _SKETCH_SIDE)
+    sides = np.diff(edges, append=images.shape[1])
+    sums = np.add.reduceat(np.add.reduceat(images, edges, axis=1), edges, axis=2)
+    return np.asarray(sums / np.outer(sides, sides))
+
+
+def _normalized(rows: Array) -> Array:
+    centred = rows - rows.mean(1, keepdims=True)
+    return centred / (np.linalg.norm(centred, axis=1, keepdims=True) + 1e-9)  # type: ignore[no-any-return]
+
+
+def _runs(filled: Array, axis: int) -> Array:
+    """Where a run of True starts that is two fifths as long as the axis."""
+    length = math.ceil(0.4 * filled.shape[axis])
+    totals = np.insert(filled.cumsum(axis, np.int32), 0, 0, axis).swapaxes(axis, -1)
+    return (totals[..., length:] - totals[..., :-length] == length).swapaxes(axis, -1)  # type: ignore[no-any-return]
+
+
+def _span(filled: Array) -> Array:
+    """(n, side) booleans to the share of the side from the first True to the last."""
+    span: Array = 1 - (filled.argmax(1) + filled[:, ::-1].argmax(1)) / filled.shape[1]
+    return span

@@ -1,0 +1,1 @@
+"""Ways to run the one training step: eagerly, as a CUDA graph, or compiled."""

@@ -1,1 +1,0 @@
-"""Bytes to checked arrays. Nothing here imports torch or Lightning."""

@@ -1,0 +1,1 @@
+"""From any input, through a function to probabilities, to answers. No torch."""

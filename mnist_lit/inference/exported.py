@@ -1,0 +1,49 @@
+"""An exported model, run by onnxruntime. Its metadata holds all that preparation needs."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+
+from mnist_lit.core.errors import UserError, needing_extra, require
+from mnist_lit.core.image_format import ImageFormat
+from mnist_lit.core.image_set import Array
+from mnist_lit.inference.predictor import Predictor
+
+FORMAT = 1
+
+
+class Exported(Predictor):
+    def __init__(self, source: Path | bytes) -> None:
+        with needing_extra("export"):
+            import onnxruntime
+
+        name = source if isinstance(source, Path) else "the model"
+        # From bytes, so that the model cannot name other files to be read.
+        content = source.read_bytes() if isinstance(source, Path) else source
+        options = onnxruntime.SessionOptions()
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        try:
+            self.session = onnxruntime.InferenceSession(
+                content, options, providers=["CPUExecutionProvider"]
+            )
+        except Exception as error:  # onnxruntime's errors share no other base.
+            raise UserError(f"{name} is truncated, or is no ONNX model.") from error
+        try:
+            facts = json.loads(self.session.get_modelmeta().custom_metadata_map["mnist_lit"])
+            require(
+                facts["format"] <= FORMAT, f"{name} is from a newer mnist-lit. Upgrade mnist-lit."
+            )
+            super().__init__(ImageFormat.from_dict(facts["image_format"]))
+        except (KeyError, TypeError, json.JSONDecodeError) as error:
+            raise UserError(
+                f"{name} does not say how to prepare its input. Write it with `mnist-lit export`."
+            ) from error
+
+    def probabilities(self, images: Array) -> Array:
+        """The file takes rows as the training file held them."""
+        image_format, (low, high) = self.image_format, self.image_format.signed_scale
+        stored = images.swapaxes(2, 3) if image_format.transposed else images
+        stored = stored if image_format.arrangement.planar else stored.transpose(0, 2, 3, 1)
+        rows = stored.reshape(len(images), -1) * np.float32(high - low) + np.float32(low)
+        return self.session.run(None, {"pixels": rows})[0]  # type: ignore[no-any-return]

@@ -1,0 +1,81 @@
+"""A model's answers, and their table."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from mnist_lit.core.image_set import Array
+
+BLANK, NO_WRITING = REMARKS = "blank", "no writing"  # Any other note is of an unreadable picture.
+PREVIEWED = 200
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """One entry for each image or picture, in the order of the input."""
+
+    class_names: tuple[str, ...]
+    labels: list[str | None]  # None where there is a note.
+    confidences: Array  # (N,) for several characters, that all of them are right
+    probabilities: Array  # (N, classes); NaN where there is a note, or several characters
+    sources: list[str]  # A picture's path, a line number from 1, or an index from 0.
+    files: list[str]  # The data file of a line or index.
+    notes: list[str]  # Empty, "blank", "no writing", or why a picture could not be read.
+    seen: Array  # (up to 200, H, W) or, in colour, (…, 3, H, W): the first images as the model saw them
+    seen_as: list[tuple[int, Array]]  # For each of those, its entry and its probabilities.
+    ids: tuple[str, list[str]] | None = None  # The tables' own id column.
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        if len(parts) == 1:
+            return parts[0]
+        starts = np.cumsum([0, *(len(part.labels) for part in parts)]).tolist()
+        ids = [part.ids for part in parts if part.ids]
+        return cls(
+            parts[0].class_names,
+            [label for part in parts for label in part.labels],
+            np.concatenate([part.confidences for part in parts]),
+            np.concatenate([part.probabilities for part in parts]),
+            [source for part in parts for source in part.sources],
+            [file for part in parts for file in part.files],
+            [note for part in parts for note in part.notes],
+            np.concatenate([part.seen for part in parts])[:PREVIEWED],
+            [
+                (start + n, row)
+                for start, part in zip(starts, parts, strict=False)
+                for n, row in part.seen_as
+            ][:PREVIEWED],
+            (ids[0][0], [cell for _, cells in ids for cell in cells])
+            if len(ids) == len(parts)
+            else None,
+        )
+
+    @property
+    def failures(self) -> list[str]:
+        return [note for note in self.notes if note and note not in REMARKS]
+
+    def columns(
+        self, style: str = "csv", with_probabilities: bool = False
+    ) -> dict[str, Iterable[str]]:
+        labels = [label or "" for label in self.labels]
+        columns: dict[str, Iterable[str]]
+        if style == "kaggle":
+            name, ids = self.ids or ("ImageId", map(str, range(1, len(labels) + 1)))
+            columns = {name: ids, "Label" if name[0].isupper() else "label": labels}
+        else:
+            columns = {
+                "source": self.sources,
+                "label": labels,
+                "confidence": _cells(self.confidences, 4),
+            }
+            columns |= {"file": self.files, "note": self.notes}
+        for n, name in enumerate(self.class_names) if with_probabilities else ():
+            columns[f"p_{name}"] = _cells(self.probabilities[:, n], 6)
+        return columns
+
+
+def _cells(values: Array, digits: int) -> Iterable[str]:
+    return ("" if math.isnan(value) else f"{value:.{digits}f}" for value in map(float, values))

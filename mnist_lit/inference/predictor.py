@@ -1,0 +1,177 @@
+"""Classify arrays, data files and pictures."""
+
+import io
+import math
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mnist_lit.core.cores import usable_cores
+from mnist_lit.core.errors import UserError, require
+from mnist_lit.core.image_format import ImageFormat
+from mnist_lit.core.image_set import Array, ImageSet, Scale, to_unit
+from mnist_lit.core.matching import match
+from mnist_lit.core.text import note
+from mnist_lit.inference.prediction import PREVIEWED, Prediction
+from mnist_lit.pictures import decoding
+from mnist_lit.sources.read import read_images
+from mnist_lit.sources.reading import Reading
+
+_BATCH_VALUES = 2**18
+_PICTURES_AT_ONCE = 512
+
+
+class Predictor(ABC):
+    def __init__(self, image_format: ImageFormat) -> None:
+        self.image_format = image_format
+
+    @abstractmethod
+    def probabilities(self, images: Array) -> Array:
+        """(n, classes) for float32 images (n, C, H, W) in 0..1."""
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        return self.image_format.class_names
+
+    def predict(
+        self,
+        inputs: Any,
+        pixel_range: Scale | None = None,
+        label_column: str | int | None = None,
+        transpose: bool | None = None,
+    ) -> Prediction:
+        """Classify data in any form that `fit` takes, a picture or its bytes, or a list of paths.
+
+        An array holds one image or many, flat or not, as the training data did. The options are
+        for arrays and data files, and mean what they mean for the data modules.
+        """
+        parts, reading = [], Reading(label_column, labels="ignored", trained=self.image_format)
+        for is_picture, group in groupby(_flatten(inputs), _is_picture):
+            items = list(group)
+            if is_picture:
+                parts += [
+                    self._pictures(items[n : n + _PICTURES_AT_ONCE])
+                    for n in range(0, len(items), _PICTURES_AT_ONCE)
+                ]
+            else:
+                parts += [
+                    self._rows(read_images(item, reading, "test"), pixel_range, transpose)
+                    for item in items
+                ]
+        require(bool(parts), "there is nothing to classify.")
+        return Prediction.joined(parts)
+
+    __call__ = predict
+
+    def _rows(
+        self, images: ImageSet, pixel_range: Scale | None, transpose: bool | None
+    ) -> Prediction:
+        matched = match(images, self.image_format, pixel_range, transpose)
+        for conversion in matched.notes:
+            note(conversion)
+        probabilities = self._classify(matched.pixels, matched.scale)
+        return Prediction(
+            self.class_names,
+            [self.class_names[n] for n in probabilities.argmax(1).tolist()],
+            probabilities.max(1),
+            probabilities,
+            list(map(str, images.positions.tolist())),
+            [str(images.path)] * len(images),
+            [""] * len(images),
+            _as_seen(to_unit(matched.pixels[:PREVIEWED], matched.scale)),
+            list(enumerate(probabilities[:PREVIEWED])),
+            images.ids and (images.ids[0], images.ids[1].tolist()),
+        )
+
+    def _pictures(self, pictures: list[Path | bytes]) -> Prediction:
+        from mnist_lit.pictures.preparation import (  # OpenCV takes a while to import.
+            Prepared,
+            prepare,
+        )
+
+        names = [
+            str(picture) if isinstance(picture, Path) else "the picture" for picture in pictures
+        ]
+
+        def prepared(picture: Path | bytes, name: str) -> Prepared:
+            try:
+                return prepare(
+                    picture if isinstance(picture, Path) else io.BytesIO(picture),
+                    name,
+                    self.image_format,
+                )
+            except UserError as error:
+                return Prepared(note=str(error))
+
+        with decoding.quietly(), ThreadPoolExecutor(min(8, usable_cores())) as pool:
+            found = list((pool.map if len(pictures) > 1 else map)(prepared, pictures, names))
+        nothing = np.zeros(self.image_format.shape, np.float32)
+        images = [
+            [image for line in picture.lines for image in line] or [nothing] for picture in found
+        ]
+        stack = np.stack([image for own in images for image in own])
+        each = np.split(self._classify(stack, (0, 1)), np.cumsum(list(map(len, images)))[:-1])
+        for picture, rows in zip(found, each, strict=True):
+            rows[:] = np.nan if picture.note else picture.tempered(rows)
+        labels = [
+            picture.spelled([self.class_names[n] for n in rows.argmax(1)])
+            for picture, rows in zip(found, each, strict=True)
+        ]
+        return Prediction(
+            self.class_names,
+            labels,
+            np.array([math.prod(rows.max(1)) for rows in each]),
+            np.stack([rows[0] if len(rows) == 1 else rows[0] * np.nan for rows in each]),
+            names,
+            [""] * len(found),
+            [picture.note for picture in found],
+            _as_seen(stack[:PREVIEWED]),
+            [(n, row) for n, rows in enumerate(each) for row in rows][:PREVIEWED],
+        )
+
+    def _classify(self, pixels: Array, scale: Scale) -> Array:
+        result = np.empty((len(pixels), len(self.class_names)), np.float32)
+        size = max(1, _BATCH_VALUES // max(pixels[0].size, len(self.class_names)))
+        for start in range(0, len(pixels), size):
+            result[start : start + size] = self.probabilities(
+                to_unit(pixels[start : start + size], scale)
+            )
+        return result
+
+
+def _as_seen(images: Array) -> Array:
+    return images[:, 0] if images.shape[1] == 1 else images
+
+
+def _flatten(inputs: Any) -> Iterator[Any]:
+    if isinstance(inputs, str | os.PathLike):
+        path = Path(inputs)
+        has_pictures = path.is_dir() and decoding.holds_pictures(path)
+        yield from (path / name for name in decoding.in_folder(path)) if has_pictures else [path]
+    elif hasattr(inputs, "getbands"):  # A picture that Pillow has opened.
+        yield decoding.encoded(inputs).getvalue()
+    elif isinstance(inputs, Iterator | list | tuple | set) or (
+        getattr(inputs, "ndim", 0) == 1 and inputs.dtype in ("O", "str")
+    ):
+        items = list(inputs)
+        if all(
+            isinstance(item, str | os.PathLike | bytes) or hasattr(item, "getbands")
+            for item in items
+        ):
+            yield from (part for item in items for part in _flatten(item))
+        else:  # Images one by one are one array, so that they share a scale.
+            yield inputs if isinstance(inputs, tuple) else items
+    elif getattr(getattr(inputs, "dtype", None), "kind", "") == "U":
+        yield from _flatten(inputs.tolist())
+    else:
+        yield inputs
+
+
+def _is_picture(item: Any) -> bool:
+    return isinstance(item, bytes) or (isinstance(item, Path) and decoding.is_picture(item))

@@ -1,0 +1,37 @@
+"""Batch normalization. Each channel has M = N·H·W values, with a mean μ and a deviation σ."""
+
+import torch
+from torch import Tensor, nn
+
+from mnist_lit.layers.layer import Layer
+
+_VALUES = (0, 2, 3)  # The axes of one channel's values.
+
+
+class BatchNorm(nn.BatchNorm2d, Layer):
+    def forward(self, x: Tensor) -> Tensor:
+        # Y = γ X̂ + β, where X̂ = (X − μ) / σ. Evaluation takes running means of μ and σ.
+        if not self.training:
+            return super().forward(x)
+        running = self.running_mean, self.running_var
+        y, self.mean, self.over_sigma = torch.native_batch_norm(
+            x, self.weight, self.bias, *running, True, self.momentum or 0, self.eps
+        )
+        return y
+
+    def parameter_gradients(self, dy: Tensor, x: Tensor) -> tuple[Tensor, Tensor]:
+        self.centred = x - _each(self.mean)  # X − μ, which is σ X̂
+        self.dgamma = (dy * self.centred).sum(_VALUES) * self.over_sigma  # dγ = Σ dY ⊙ X̂
+        self.dbeta = dy.sum(_VALUES)  # dβ = Σ dY
+        return self.dgamma, self.dbeta
+
+    def backward(self, dy: Tensor, x: Tensor, y: Tensor) -> Tensor:
+        # dX = (γ / σ) (dY − dβ / M − X̂ dγ / M)
+        m = x.numel() // x.shape[1]
+        dx = dy - _each(self.dbeta / m)
+        dx.addcmul_(self.centred, _each(self.over_sigma * self.dgamma / m), value=-1)
+        return dx.mul_(_each(self.weight * self.over_sigma))
+
+
+def _each(by_channel: Tensor) -> Tensor:
+    return by_channel[:, None, None]

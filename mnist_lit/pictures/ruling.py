@@ -1,0 +1,58 @@
+"""Remove the lines of ruled and squared paper from a map of ink."""
+
+import cv2
+import numpy as np
+
+from mnist_lit.core.image_set import Array
+
+_RULING_ANGLES = np.arange(-12, 12.1, 0.5)  # Degrees.
+
+
+def without_ruling(ink: Array) -> tuple[Array, float]:
+    """Remove thin straight lines that cross the whole picture. Also return their strength."""
+    if min(ink.shape) < 64:
+        return ink, 0.0
+    across = _ruling(ink)
+    down = _ruling(np.ascontiguousarray(ink.T)).T
+    lines = np.maximum(across, down)
+    if not lines.any():
+        return ink, 0.0
+    cleaned = np.maximum(ink - 1.15 * lines, np.median(ink[::4, ::4]))
+    # Where a stroke crosses a line, it goes on at both sides.
+    reach = max(ink.shape) // 100 * 2 + 5
+    bridged = cv2.morphologyEx(cleaned, cv2.MORPH_CLOSE, np.ones((reach, reach), np.uint8))
+    return np.where(lines > 0, np.minimum(ink, bridged), ink), float(lines.max())
+
+
+def _ruling(ink: Array) -> Array:
+    """(H, W) the strength of lines that run roughly along the rows."""
+    height, width = ink.shape
+    narrow = cv2.resize(ink, (24, height), interpolation=cv2.INTER_AREA)
+    thickest = max(ink.shape) // 80 * 2 + 3
+    narrow = cv2.morphologyEx(narrow, cv2.MORPH_TOPHAT, np.ones((2 * thickest + 1, 1), np.uint8))
+
+    def sheared(image: Array, degrees: float) -> Array:
+        slope = np.tan(np.radians(degrees)) * width / image.shape[1]
+        shear = np.array([[1, 0, 0], [slope, 1, -slope * (image.shape[1] - 1) / 2]])
+        return cv2.warpAffine(image, shear, image.shape[::-1], borderMode=cv2.BORDER_REPLICATE)
+
+    def profile(degrees: float) -> Array:
+        """(H,) what most of each row reaches. Handwriting leaves much of a row blank."""
+        return np.sort(sheared(narrow, degrees), axis=1)[:, 5]
+
+    def sharpness(degrees: float) -> float:
+        return float(np.square(profile(degrees)).sum())
+
+    rough = max(_RULING_ANGLES, key=sharpness)
+    angle = max(rough + np.arange(-0.4, 0.41, 0.1), key=sharpness)
+    is_line = profile(angle) > 0.025
+    lines = np.count_nonzero(np.diff(is_line, prepend=False) & is_line)
+    # A tightly cropped 1 or 7 has such a line too, but then little else.
+    if not lines or (lines < 2 and ink[~is_line].max(initial=0) < 0.5 * ink.max()):
+        return np.zeros_like(ink)
+    level = sheared(ink, angle)
+    typical = cv2.dilate(
+        np.median(level[:, ::4], axis=1).astype(np.float32), np.ones((3, 1), np.uint8)
+    )
+    on_line = cv2.dilate(is_line.astype(np.uint8), np.ones((5, 1), np.uint8))
+    return sheared(np.repeat((typical * on_line).reshape(-1, 1), width, axis=1), -angle)

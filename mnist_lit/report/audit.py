@@ -1,0 +1,118 @@
+"""An audit's findings, as a table, a page and a few lines."""
+
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from mnist_lit.core.image_set import Array, ImageSet, to_unit
+from mnist_lit.report import page, plots
+from mnist_lit.report.scores import Evaluation
+from mnist_lit.report.tables import csv_text
+
+WRONG, CONFLICT, COPY, LEAK = (
+    "wrong label",
+    "copy with another label",
+    "copy",
+    "also in the test split",
+)
+_SHOWN = 300  # Pictures of each problem.
+
+
+@dataclass(frozen=True)
+class Audit:
+    rows: list[
+        dict[str, Any]
+    ]  # source, label, suggested, score and problem; the most suspect first
+    table: Path
+    evaluation: Evaluation
+    found: dict[
+        str, list[tuple[int, str]]
+    ]  # For each problem, its rows of the source and a remark.
+
+    @classmethod
+    def of(
+        cls,
+        evaluation: Evaluation,
+        copies: Array,
+        in_test: tuple[ImageSet, Array] | None,
+        table: Path,
+    ) -> Self:
+        """`copies` has each row's first copy, and `in_test` its copy in the test split, or -1."""
+        source, names, labels = evaluation.source, evaluation.class_names, evaluation.labels
+        every, others = np.arange(len(labels)), np.exp(evaluation.log_probabilities)
+        given = others[every, labels]
+        others[every, labels] = 0
+        scores = others.max(1) - given  # The best other class's probability, less the label's.
+        # A first copy points to its last, so that every row of a group names another.
+        last = np.zeros_like(copies)
+        last[copies] = every
+        twin = np.where(copies == every, last[copies], copies)
+        is_mixed = np.isin(copies, copies[labels != labels[copies]])
+
+        found: dict[str, list[tuple[int, str]]] = {
+            problem: [] for problem in (WRONG, CONFLICT, LEAK, COPY)
+        }
+        rows, places = [], source.positions.tolist()
+        for n in np.argsort(-scores, kind="stable").tolist():
+            problems = {WRONG: ""} if scores[n] > 0 else {}
+            if twin[n] != n:
+                problems[CONFLICT if is_mixed[n] else COPY] = source.place(twin[n])
+            if in_test and in_test[1][n] >= 0:
+                problems[LEAK] = in_test[0].place(in_test[1][n])
+            for problem, remark in problems.items():
+                found[problem].append((n, remark))
+            rows.append(
+                {
+                    "source": str(places[n]),
+                    "label": names[labels[n]],
+                    "suggested": names[evaluation.predicted[n]],
+                    "score": round(float(scores[n]), 6),
+                    "problem": "; ".join(
+                        f"{problem} ({remark})" if remark else problem
+                        for problem, remark in problems.items()
+                    ),
+                }
+            )
+        return cls(rows, table, evaluation, found)
+
+    @property
+    def page(self) -> Path:
+        return self.table.with_suffix(".html")
+
+    def summary(self) -> str:
+        counts = Counter({problem: len(rows) for problem, rows in self.found.items()})
+        return (
+            f"Of {len(self.rows):,} rows, {counts[WRONG]:,} have a label that a model trained without them disagrees with.\n"
+            f"{counts[COPY] + counts[CONFLICT]:,} have a copy, {counts[CONFLICT]:,} of them with another label. "
+            f"{counts[LEAK]:,} are also in the test split."
+        )
+
+    def files(self) -> dict[Path, str]:
+        evaluation, names = self.evaluation, self.evaluation.class_names
+        cards = {
+            problem: [
+                {
+                    "picture": plots.picture(to_unit(evaluation.pixels[n], evaluation.scale)),
+                    "label": names[evaluation.labels[n]],
+                    "suggested": names[evaluation.predicted[n]],
+                    "place": evaluation.source.place(n),
+                    "remark": remark,
+                }
+                for n, remark in rows[:_SHOWN]
+            ]
+            for problem, rows in self.found.items()
+        }
+        text = page.template("audit.html").render(
+            summary=self.summary(),
+            source=evaluation.source.summary(),
+            cards=cards,
+            found=self.found,
+        )
+        columns = {
+            key: [f"{row[key]:.6f}" if key == "score" else row[key] for row in self.rows]
+            for key in self.rows[0]
+        }
+        return {self.table: csv_text(columns), self.page: text}

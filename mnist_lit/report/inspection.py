@@ -1,0 +1,81 @@
+"""What `inspect` shows of a source."""
+
+from typing import Any
+
+import numpy as np
+
+from mnist_lit.core.image_set import ImageSet, Scale, size_text, to_unit
+from mnist_lit.core.scales import training_scale
+from mnist_lit.core.text import note, table
+from mnist_lit.sources.read import pick, read_parts
+from mnist_lit.sources.reading import Reading
+
+_PREVIEWED = 60
+
+
+class Inspection:
+    """Of a source with several splits, the training split is described, and the others counted."""
+
+    def __init__(self, source: Any, reading: Reading, scale: Scale | None, transpose: bool) -> None:
+        self.parts, self.transpose = read_parts(source, reading), transpose
+        images = self.images = pick(
+            self.parts, "train" if "train" in self.parts else min(self.parts)
+        )
+        if images.labels is not None:
+            images.labels.check_are_classes(images.path)
+            if len(images.labels.names) == 1:
+                note(
+                    f"{images.path} has a single class, so it can be tested on but not trained on."
+                )
+        low, high = images.value_range
+        self.scale = training_scale(images, scale) if low < high else (low, low + 1)
+
+    def facts(self) -> dict[str, Any]:
+        images: ImageSet = self.images
+        (low, high), (channels, *size) = images.value_range, images.pixels.shape[1:]
+        height, width = size[::-1] if self.transpose else size
+        return {
+            "rows": len(images),
+            "height": height,
+            "width": width,
+            "channels": channels,
+            "layout": images.layout,
+            "pixel_min": float(f"{low:.7g}"),
+            "pixel_max": float(f"{high:.7g}"),
+            "pixel_range": self.scale,
+            "pixel_sum": images.pixel_sum,
+            "label_counts": images.labels and images.labels.counts(),
+            "splits": {part: len(rows) for part, rows in self.parts.items() if part != "all"},
+        }
+
+    def text(self) -> str:
+        facts, (low, high) = self.facts(), self.scale
+        size = size_text((facts["channels"], facts["height"], facts["width"]))
+        rows = [
+            ["layout", facts["layout"]],
+            ["images", f"{facts['rows']:,} of {size}"],
+            [
+                "pixels",
+                f"{facts['pixel_min']:g}..{facts['pixel_max']:g}, on a scale of {low:g}..{high:g}",
+            ],
+        ]
+        if facts["splits"]:
+            rows.append(
+                ["splits", ", ".join(f"{part} {n:,}" for part, n in facts["splits"].items())]
+            )
+        counts = [[name, f"{count:,}"] for name, count in (facts["label_counts"] or {}).items()]
+        return table(rows, left=2) + (
+            f"\n\n{table([['class', 'rows'], *counts])}" if counts else ""
+        )
+
+    def preview(self) -> bytes:
+        from mnist_lit.report.sheet import draw_sheet
+
+        images, labels = self.images, self.images.labels
+        # Spread over the source, which may be sorted by class.
+        rows = np.linspace(0, len(images) - 1, min(len(images), _PREVIEWED)).round().astype(int)
+        pixels = to_unit(images.pixels[rows], self.scale)
+        captions = [
+            [labels.names[labels.codes[n]] if labels else "", images.place(n)] for n in rows
+        ]
+        return draw_sheet(pixels.swapaxes(2, 3) if self.transpose else pixels, captions)

@@ -1,0 +1,169 @@
+"""Measure a model, and write its report. `fit` and `test` share this."""
+
+import shlex
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from lightning.pytorch import Trainer
+from torch import Tensor
+
+from mnist_lit.core.copies import rows_in
+from mnist_lit.core.errors import UserError, require
+from mnist_lit.core.output import write_whole
+from mnist_lit.data.base import ImageDataModule
+from mnist_lit.data.splits import Split
+from mnist_lit.layers.dense import Dense
+from mnist_lit.models.classifier import Classifier
+from mnist_lit.report import REPORT
+from mnist_lit.report.document import Report
+from mnist_lit.report.scores import Evaluation
+from mnist_lit.runs import folder
+from mnist_lit.runs.process_state import lightning_refusals
+from mnist_lit.runs.progress_made import unfinished
+from mnist_lit.runs.run import Run
+
+_CPU = torch.device("cpu")
+
+
+def evaluate(
+    trainer: Trainer,
+    model: Classifier,
+    data: ImageDataModule,
+    training: ImageDataModule | None,
+    facts: dict[str, Any],
+    shortfall: str | None,
+) -> Report:
+    """Report on the test split, or on validation rows where there are no test labels.
+
+    `training` is the data that the model was trained on, if it is at hand.
+    """
+    evaluations, notes = {}, [unfinished(shortfall)] if shortfall else []
+    on_test = data.has_test_labels and trainer.limit_test_batches != 0
+    if data.has_test_labels and not on_test:
+        notes.append("The test split was left out, because trainer.limit_test_batches is 0.")
+    if is_fold := data is training and bool(data.fold):
+        evaluations["validation"] = held_out(model, data)
+    if on_test or (
+        data is training and not is_fold and len(data.split("val")) and trainer.limit_val_batches
+    ):
+        with lightning_refusals():
+            (trainer.test if on_test else trainer.validate)(model, datamodule=data, verbose=False)
+        split, name = (data.split("test"), "test") if on_test else (data.split("val"), "validation")
+        evaluations[name] = _evaluation(model, model.evaluated_logits, split, name)
+        model.evaluated_logits = torch.empty(0)
+        notes += split.notes
+        if training is None:
+            notes.append(
+                "The training data is not at hand, so test rows were not checked against it."
+            )
+        elif trainer.is_global_zero:
+            notes += _leak_notes(training, split, name)
+
+    sources = {"train": training and training.train_images, "test": data.test_images}
+    facts = {
+        "finished": shortfall is None,
+        "history": model.history.epochs,
+        "train_seconds": sum(epoch["train_seconds"] for epoch in model.history.epochs),
+        "engine": model.history.engine,
+        "model": type(model).__name__,
+        "parameters": sum(parameter.numel() for parameter in model.parameters()),
+        "temperature": model.temperature,
+        "data": {name: {"summary": images.summary()} for name, images in sources.items() if images},
+        "versions": {name: version(name) for name in ("torch", "lightning")},
+        **facts,
+    }
+    return Report(facts, evaluations, notes, _softmax_weights(model), is_fold)
+
+
+def held_out(model: Classifier, data: ImageDataModule) -> Evaluation:
+    split = data.split("held_out")
+    return _evaluation(model, model.logits_of(split), split, "validation")
+
+
+def settings_facts(settings: dict[str, Any], run: Path | None) -> dict[str, Any]:
+    command = run and shlex.join(["mnist-lit", "fit", "--config", str(run / folder.CONFIG)])
+    return {"settings": settings, "command": command}
+
+
+def weights_fact(checkpoint: dict[str, Any], path: Path) -> dict[str, str]:
+    which = "best on validation data" if path.name == folder.BEST.name else path.name
+    return {"weights": f"from epoch {checkpoint['epoch'] + 1} ({which})"}
+
+
+def publish(report: Report, home: Path) -> Path:
+    """Write a report in its run's folder, unless that holds one on other rows. Return where."""
+    try:
+        is_other = (home / REPORT).is_file() and Run(home).report.get(
+            "rows_fingerprint"
+        ) != report.content.get("rows_fingerprint")
+    except UserError:  # A damaged report is written again.
+        is_other = False
+    return write_report(report, folder.claim(home, "test") if is_other else home)
+
+
+def write_report(report: Report, path: Path) -> Path:
+    for name, text in report.files().items():
+        write_whole(path / name, text)
+    return path
+
+
+def _evaluation(model: Classifier, logits: Tensor, split: Split, name: str) -> Evaluation:
+    log_probabilities, split = logits.float().log_softmax(1), split.to(_CPU)
+    require(
+        bool(log_probabilities.sum().isfinite()),
+        "the model's outputs are not finite: its training diverged.",
+    )
+    rows = split.rows[: len(logits)].numpy()
+    return Evaluation(
+        split=name,
+        class_names=model.image_format.class_names,
+        log_probabilities=log_probabilities.numpy(),
+        labels=split.labels.numpy()[rows],
+        rows=rows,
+        available=len(split),
+        source=split.source,
+        pixels=split.pixels.numpy(),
+        scale=split.scale,
+    )
+
+
+def _softmax_weights(model: Classifier) -> Any:
+    layers = list(model.network.children())
+    if len(layers) != 2 or not isinstance(layers[1], Dense):
+        return None
+    return (
+        layers[1].weight.detach().float().cpu().view(-1, *model.image_format.shape).mean(1).numpy()
+    )
+
+
+def _leak_notes(training: ImageDataModule, measured: Split, name: str) -> list[str]:
+    def count() -> int:
+        # Validation rows chose the weights, so a test row among them counts too.
+        splits = [training.split("train")] if name != "test" else [training.whole("train")]
+        splits += [training.whole("val")] if name == "test" and training.has_own_validation else []
+        found = [rows_in(_images(split), _images(measured)) >= 0 for split in splits]
+        return int(np.any(found, axis=0).sum())
+
+    if not (
+        shared := training.cached(
+            (
+                "shared rows",
+                name,
+                measured.source.fingerprint,
+                training.fold if name != "test" else None,
+            ),
+            count,
+        )
+    ):
+        return []
+    return [
+        f"{shared:,} of the {len(measured):,} {name} rows also occur in the training data, so the accuracy may be too high."
+    ]
+
+
+def _images(split: Split) -> Any:
+    pixels = split.pixels if len(split) == len(split.pixels) else split.pixels[split.rows]
+    return pixels.cpu().numpy(), split.scale

@@ -1,0 +1,100 @@
+"""From stored runs to models, and to something that predicts."""
+
+import os
+import pkgutil
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+import mnist_lit
+from mnist_lit.core.errors import UserError, require
+from mnist_lit.core.image_set import Array
+from mnist_lit.core.text import note
+from mnist_lit.inference.predictor import Predictor
+from mnist_lit.models import saved_state
+from mnist_lit.models.classifier import Classifier
+from mnist_lit.runs import trust
+from mnist_lit.runs.progress_made import unfinished
+from mnist_lit.runs.run import Run
+
+
+class Ensemble(Predictor):
+    """The mean probabilities of one model or of several."""
+
+    def __init__(self, models: Sequence[Classifier]) -> None:
+        super().__init__(models[0].image_format)
+        self.models, ours = list(models), self.image_format
+        for other in (model.image_format for model in models):
+            require(
+                (other.shape, other.class_names) == (ours.shape, ours.class_names),
+                "the runs have different image sizes or classes, so they cannot predict together.",
+            )
+            require(
+                (other.transposed, other.look.light_ground)
+                == (ours.transposed, ours.look.light_ground),
+                "the runs see their images turned or inverted differently, so they cannot predict together.",
+            )
+
+    @torch.inference_mode()
+    def probabilities(self, images: Array) -> Array:
+        batch = torch.from_numpy(images)
+        each = [model.evaluate(batch.to(model.dtype)).float().softmax(1) for model in self.models]
+        return (sum(each[1:], each[0]) / len(each)).numpy()
+
+
+def load_runs(runs: Sequence[str | os.PathLike[str]], model: type | str | None = None) -> Ensemble:
+    opened = [Run(run, model) for run in runs]
+    ensemble = Ensemble([load_model(member) for run in opened for member in run.members.values()])
+    for run in opened:
+        if run.shortfall:
+            note(f"{run}: {unfinished(run.shortfall)}")
+    return ensemble
+
+
+def load_model(run: Run) -> Classifier:
+    """A single run's chosen weights, in evaluation mode."""
+    checkpoint, cls = run.chosen, model_class(run)
+    try:
+        with torch.random.fork_rng(devices=[]):  # Loading must not move the caller's random state.
+            model = cls(**stored_options(run))
+            model.on_load_checkpoint(checkpoint)
+            model.load_state_dict(checkpoint["state_dict"])
+    except (KeyError, TypeError, AttributeError, RuntimeError, StopIteration, ValueError) as error:
+        raise UserError(
+            f"{run.chosen_path}: its weights and settings do not make a {cls.__name__}. It is damaged, or the class has changed."
+        ) from error
+    return model.eval()
+
+
+def stored_options(run: Run) -> dict[str, Any]:
+    """Those of the run's settings, since a class of one's own need not save its hyperparameters."""
+    model = run.settings.get("model")
+    is_own = saved_state.ours(run.chosen)["module"] not in trust.MODEL_CLASSES
+    stated = model.get("init_args", {}) if is_own and isinstance(model, dict) else {}
+    options = {**run.chosen["hyper_parameters"], **stated}
+    return {key: value for key, value in options.items() if not key.startswith("_")}
+
+
+def model_class(run: Run) -> type[Classifier]:
+    """One from a fixed table, or the one that the user has named. Never one that the run names."""
+    name = str(saved_state.ours(run.chosen).get("module"))
+    if name in trust.MODEL_CLASSES:
+        return getattr(mnist_lit, name)  # type: ignore[no-any-return]
+    if run.model is None:
+        raise UserError(
+            f"{run.chosen_path} holds a {name!r}, which is none of {', '.join(trust.MODEL_CLASSES)}, "
+            f"so nothing was imported.\nIf you trust that class, name it again: --model={name}"
+        )
+    try:
+        with trust.own_modules_importable([str(run.model)]):
+            cls = pkgutil.resolve_name(run.model) if isinstance(run.model, str) else run.model
+    except (ImportError, AttributeError, ValueError) as error:
+        raise UserError(f"cannot import {run.model}: {error}.") from error
+    require(
+        isinstance(cls, type)
+        and issubclass(cls, Classifier)
+        and cls.__name__ == name.rpartition(".")[2],
+        f"{run.chosen_path} holds a {name!r}, and not a {run.model}.",
+    )
+    return cls

@@ -1,0 +1,46 @@
+"""From a request for a new run to its settings and its data."""
+
+from dataclasses import replace
+from typing import Any
+
+from mnist_lit.core.text import note
+from mnist_lit.data.base import ImageDataModule
+from mnist_lit.models.convnet import ConvolutionalClassifier
+from mnist_lit.presets import preset_path
+from mnist_lit.runs import fine_tuning
+from mnist_lit.runs.choosing import choose_recipe, in_words
+from mnist_lit.runs.request import Request
+from mnist_lit.runs.run import Run
+from mnist_lit.runs.settings import Settings, Source, asks_to_print
+from mnist_lit.runs.stored_settings import flatten
+
+
+def prepare(
+    request: Request, always_choose: bool = False, effort: float = 1.0, is_single: bool = False
+) -> tuple[Settings, ImageDataModule]:
+    """With DATA and no preset, the data is read first, and a recipe is chosen for it."""
+    chooses = request.preset is None and (request.data is not None or always_choose)
+    base: list[Source] = [{"model": "ConvNet"}] if chooses else []
+    base += [preset_path(request.preset)] if request.preset is not None else []
+    silent = replace(request, overrides=[o for o in request.overrides if not asks_to_print(o)])
+    settings = Settings(base, silent)
+    source = settings.values["init_from"] and Run(settings.values["init_from"], request.model)
+    if source:
+        settings = Settings(base := [*base, fine_tuning.model_settings(source)], silent)
+    model, data, _ = settings.build()
+    if source:
+        data.read_like(fine_tuning.source_format(source))
+    if chooses:
+        recipe, network = choose_recipe(data, effort)
+        if isinstance(model, ConvolutionalClassifier):
+            recipe["model"]["init_args"] |= (
+                {"optimizer": network["optimizer"]} if source else network
+            )
+        if is_single or settings.values["folds"]:
+            recipe["seeds"] = None
+        own: dict[str, Any] = {"model": settings.values["model"]["class_path"]}
+        settings = Settings(base := [*base[1:], own, recipe], silent)
+        note(in_words(flatten(settings.values)))
+    if len(silent.overrides) < len(request.overrides):
+        Settings(base, request)  # It prints them, and exits.
+    return settings, data

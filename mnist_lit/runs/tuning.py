@@ -1,0 +1,129 @@
+"""`mnist_lit.tune`: search on validation data, then train and test the winner once."""
+
+import os
+import shlex
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from mnist_lit.core.errors import needing_extra, require
+from mnist_lit.core.text import note
+from mnist_lit.data.base import ImageDataModule
+from mnist_lit.runs import folder, resuming, search_space
+from mnist_lit.runs.fitting import Fit, holding, new_folder
+from mnist_lit.runs.members import require_one_process
+from mnist_lit.runs.preparing import prepare
+from mnist_lit.runs.process_state import borrowed_process
+from mnist_lit.runs.request import Paths, Request
+from mnist_lit.runs.run import Run
+from mnist_lit.runs.settings import Settings
+from mnist_lit.runs.stored_settings import changed_to, flatten
+
+if TYPE_CHECKING:
+    from mnist_lit.runs.search import Search
+
+DEFAULT_TRIALS = 30
+
+
+def tune(
+    *arguments: Any,
+    trials: int | None = None,
+    minutes: float | None = None,
+    prune: bool | None = None,
+    preset: str | None = None,
+    config: Paths = None,
+    ckpt_path: str | os.PathLike[str] | None = None,
+    **options: Any,
+) -> Run:
+    """Search around the recipe that `fit` would use. What is stated as a flag stays fixed.
+
+    Args:
+        arguments: As for `fit`, and so are `preset`, `config` and `options`.
+        trials: Stop after this many. With neither limit, 30.
+        minutes: Stop after this long.
+        prune: End trials early that are far behind. It is on by default.
+        ckpt_path: A search to go on with.
+    """
+    require(
+        (trials is None or trials > 0) and (minutes is None or minutes > 0),
+        "--trials and --minutes must be above 0.",
+    )
+    request = Request.of(arguments, preset, config, options)
+    with borrowed_process():
+        with needing_extra("tune"):
+            from mnist_lit.runs.search import Search
+        _quieten_optuna()
+        if ckpt_path is not None:
+            with holding(home := Run(ckpt_path).folder):
+                search = Search.read(home)
+                settings, changed = resuming.resumed_settings(search.settings, request)
+                require(not (changed or preset), "a search keeps its settings when it resumes.")
+                search.most_trials, search.most_minutes = (
+                    (trials, minutes)
+                    if trials or minutes
+                    else (search.most_trials, search.most_minutes)
+                )
+                search.prunes = search.prunes if prune is None else prune
+                require(
+                    search.is_over or not (home / folder.CONFIG).exists(),
+                    "its winner has been chosen, so this search cannot go on. Start a new one.",
+                )
+                search.space = search_space.checked(search.space, flatten(settings.values))
+                return _finish(search, settings, settings.build()[1], home)
+
+        settings, data = prepare(request)
+        require(
+            not settings.values["folds"], "tune holds out validation rows, and takes no --folds."
+        )
+        require_one_process(settings, "tune")
+        start = search_space.starting_point(flatten(settings.values))
+        space = (
+            search_space.usual_space(start)
+            if settings.space is None
+            else search_space.checked(settings.space, start)
+        )
+        space = {name: entry for name, entry in space.items() if name not in request.stated}
+        require(bool(space), "every setting of the search space is fixed by a flag.")
+        search = Search(
+            settings.values,
+            space,
+            trials or (None if minutes else DEFAULT_TRIALS),
+            minutes,
+            prune is not False,
+        )
+        with new_folder(settings.values) as home:
+            return _finish(search, settings, data, home)
+
+
+def _finish(search: "Search", settings: Settings, data: ImageDataModule, home: Path) -> Run:
+    try:
+        search.run(settings, data, home)
+    except KeyboardInterrupt:
+        note(
+            f"Interrupted. Go on with: {shlex.join(['mnist-lit', 'tune', '--ckpt_path', str(home)])}"
+        )
+        raise
+    # Through the parser again, so that the run is just what its config file repeats.
+    winner = changed_to(
+        settings.values, {**search.winner["settings"], "data.test_each_epoch": False}
+    )
+    settings = Settings(
+        [winner], replace(settings.request, configs=[], overrides=[], known=settings.request.words)
+    )
+    stored = Run(home, settings.request.model) if (home / folder.CONFIG).exists() else None
+    final = Fit(settings, settings.values, data, home, stored)
+    final.notes.append(search.verdict())
+    final.facts["search"] = {
+        "space": search.space,
+        "trials": search.trials,
+        "winner": search.winner["trial"],
+        "seconds": search.seconds,
+    }
+    return final.run()
+
+
+def _quieten_optuna() -> None:
+    """It sets its logger's level when it is imported, after `borrowed_process` has."""
+    import optuna
+
+    optuna.logging.set_verbosity(optuna.logging.WARNING)

@@ -1,0 +1,172 @@
+"""Folders of pictures: one folder a class, or pictures beside a table of file names and labels."""
+
+import os
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from mnist_lit.core.errors import UserError, require
+from mnist_lit.core.image_format import ImageFormat
+from mnist_lit.core.image_set import ImageSet
+from mnist_lit.core.labels import Labels
+from mnist_lit.pictures import decoding
+from mnist_lit.sources.picture_sets import decode_all
+from mnist_lit.sources.reading import PART_NAMES, Parts, Reading
+
+
+def read_folder(folder: Path, reading: Reading) -> Parts:
+    found = decoding.in_folder(folder)
+    tables = [reading.labels_file] if reading.labels_file else _tables_in(folder)
+    listed = {
+        part_named_by(table) or "all": table for table in tables if lists_pictures(table, found)
+    }
+    if reading.labels_file:
+        require(bool(listed), f"{reading.labels_file} names none of the pictures in {folder}.")
+    if len(listed) == 1:
+        return read_listed(next(iter(listed.values())), folder, found, reading)
+    if listed:
+        return _alike(
+            {part: (table, None) for part, table in listed.items()}, folder, found, reading
+        )
+
+    steps = [name.split("/") for name in found]
+    while all(len(path) > 2 for path in steps) and len({path[0] for path in steps}) == 1:
+        steps = [path[1:] for path in steps]  # An archive's own top folder.
+    parts = [_part_of_folder(path[0]) if len(path) > 1 else None for path in steps]
+    is_divided = any(part and len(path) > 2 for part, path in zip(parts, steps, strict=True))
+    groups: dict[str, list[tuple[str, str]]] = {}
+    for name, path, part in zip(found, steps, parts, strict=True):
+        inner = path[1:] if is_divided else path
+        if part or not is_divided:
+            key = part if is_divided and part else "all"
+            groups.setdefault(key, []).append((name, inner[0] if len(inner) > 1 else ""))
+    return _alike({part: (None, pairs) for part, pairs in groups.items()}, folder, found, reading)
+
+
+def lists_pictures(table: Path, found: list[str]) -> bool:
+    from mnist_lit.sources.lists import read_rows  # pandas takes a while to import.
+
+    try:
+        rows = read_rows(table)
+    except UserError:
+        return False
+    return (
+        len(rows[0][1]) < 64
+        and _file_column([cells for _, cells in rows], _index(found)) is not None
+    )
+
+
+def read_listed(table: Path, folder: Path, found: list[str], reading: Reading) -> Parts:
+    """The pictures that a table names, by path, by name or by name without its ending."""
+    from mnist_lit.sources import columns, lists, tables
+
+    rows, index = lists.read_rows(table), _index(found, part_named_by(table) or "train")
+    column = _file_column([cells for _, cells in rows], index)
+    assert column is not None
+    has_header = not _lookup(index, rows[0][1][column]) and not decoding.has_picture_suffix(
+        rows[0][1][column]
+    )
+    cells = lists.as_cells(table, rows, has_header)
+    names = []
+    for row, cell in enumerate(cells.text[column].cells()):
+        if len(matches := _lookup(index, cell)) != 1:
+            count = "several pictures" if matches else "no picture"
+            raise cells.fault(row, column, f"holds {cell!r}, which names {count} in {folder}")
+        names.append(matches[0])
+    others = [n for n in range(cells.head.width) if n != column]
+    label = columns.label_among(cells, others, replace(reading, labels_file=None))
+    has_labels = label and reading.labels != "ignored" and any(cells.text[label[0]].values)
+    images = replace(
+        _decoded(folder, names, reading, f"pictures named by {table.name}"),
+        labels=tables.labels_in(cells, label) if has_labels else None,
+    )
+    return tables.divided(images, cells)
+
+
+def part_named_by(path: Path) -> str | None:
+    return next(
+        (PART_NAMES[w] for w in re.findall("[a-z]+", path.stem.lower()) if w in PART_NAMES), None
+    )
+
+
+def _part_of_folder(name: str) -> str | None:
+    return part_named_by(Path(name + ".d"))
+
+
+def _alike(
+    sources: dict[str, tuple[Path | None, list[tuple[str, str]] | None]],
+    folder: Path,
+    found: list[str],
+    reading: Reading,
+) -> Parts:
+    """Read each part, at the size and in the colours of the training part."""
+    parts: Parts = {}
+    for part, (table, pairs) in sorted(sources.items(), key=lambda item: item[0] != "train"):
+        if table is not None:
+            parts[part] = next(iter(read_listed(table, folder, found, reading).values()))
+        else:
+            parts[part] = _by_class(folder, pairs or [], reading)
+        if reading.trained is None:
+            channels, height, width = parts[part].pixels.shape[1:]
+            reading = replace(reading, trained=ImageFormat(height, width, channels))
+    return parts
+
+
+def _by_class(folder: Path, pairs: list[tuple[str, str]], reading: Reading) -> ImageSet:
+    """`pairs` are a picture and the class folder that it lies in, if any."""
+    pairs = [pair for pair in pairs if pair[1]] or pairs  # A cover picture beside the classes.
+    names, classes = zip(*pairs, strict=True)
+    if not classes[0] or reading.labels == "ignored":
+        return _decoded(folder, list(names), reading, "pictures in no class folders")
+    labels = Labels.from_values(np.array(classes))
+    if fault := labels.fault():
+        raise UserError(f"{folder}: the class folder of {names[fault[0]]} {fault[1]}.")
+    return replace(_decoded(folder, list(names), reading, "a folder for each class"), labels=labels)
+
+
+def _decoded(folder: Path, names: list[str], reading: Reading, layout: str) -> ImageSet:
+    paths = [os.path.join(folder, name) for name in names]  # noqa: PTH118  A Path each is slow.
+    images = decode_all(folder, [(path, path) for path in paths], reading, layout)
+    return replace(images, places=np.array(paths, object), place_kind="")
+
+
+def _tables_in(folder: Path) -> list[Path]:
+    tables = sorted(p for p in folder.iterdir() if p.suffix.lower() in (".csv", ".tsv", ".txt"))
+    return [table for table in tables if "submission" not in table.name.lower()]
+
+
+def _key(cell: str) -> str:
+    return cell.replace("\\", "/").removeprefix("./").lower()
+
+
+def _index(found: list[str], part: str | None = None) -> dict[str, list[str]]:
+    """The pictures under each name that a table could use. Those in `part`'s folder win."""
+    index: dict[str, list[str]] = {}
+    for name in found:
+        steps = _key(name).split("/")
+        for start in range(len(steps)):
+            path = "/".join(steps[start:])
+            for key in {path, path.rpartition(".")[0] or path}:
+                index.setdefault(key, []).append(name)
+    for key, names in index.items():
+        if len(names) > 1:
+            own = [n for n in names if _key(n) == key or _part_of_folder(n.split("/")[0]) == part]
+            index[key] = own or names
+    return index
+
+
+def _lookup(index: dict[str, list[str]], cell: str) -> list[str]:
+    """A table's paths may start above the folder, even on another machine."""
+    steps = _key(cell).split("/")
+    return next(filter(None, (index.get("/".join(steps[n:])) for n in range(len(steps)))), [])
+
+
+def _file_column(rows: list[list[str]], index: dict[str, list[str]]) -> int | None:
+    """The column that names the most different pictures, if it names one in most rows."""
+    counts = [
+        sum(bool(_lookup(index, cell)) for cell in set(column))
+        for column in zip(*rows, strict=True)
+    ]
+    return int(np.argmax(counts)) if max(counts) >= len(rows) / 2 else None

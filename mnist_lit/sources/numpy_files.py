@@ -1,0 +1,117 @@
+"""`.npy` and `.npz` files, as Keras and MedMNIST save them. Nothing is ever unpickled."""
+
+import math
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+from numpy.lib import format as npy
+
+from mnist_lit.core import limits
+from mnist_lit.core.errors import UserError, require
+from mnist_lit.core.image_set import Array
+from mnist_lit.core.text import listing
+from mnist_lit.sources.arrays import read_arrays
+from mnist_lit.sources.reading import PART_NAMES, Parts, Reading
+from mnist_lit.sources.streams import unpacked
+
+_LABEL_WORDS = {"y", "label", "labels", "target", "targets", "lbls", "classes"}
+
+
+def is_npz(path: Path) -> bool:
+    if not (path.is_file() and zipfile.is_zipfile(path)):
+        return False
+    with _reading(path), zipfile.ZipFile(path) as archive:
+        return any(name.endswith(".npy") for name in archive.namelist())
+
+
+def read_npy(path: Path) -> Array:
+    with _reading(path), unpacked(path) as stream:
+        return _checked_array(path, stream)
+
+
+def labels_beside_npy(path: Path) -> Path | None:
+    """`y_train.npy` for `x_train.npy`, or `train_labels.npy` for `train_images.npy`."""
+    for images, labels in (
+        ("x", "y"),
+        ("X", "y"),
+        ("X", "Y"),
+        ("images", "labels"),
+        ("data", "labels"),
+    ):
+        name = re.sub(rf"(?<![A-Za-z]){images}(?![A-Za-z])", labels, path.name)
+        if name != path.name and path.with_name(name).is_file():
+            return path.with_name(name)
+    return None
+
+
+def read_npz(path: Path, reading: Reading) -> Parts:
+    found: dict[str, dict[str, Array]] = {}
+    with _reading(path), zipfile.ZipFile(path) as archive:
+        members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
+        limits.check_unpacked_size(path, size := sum(member.file_size for member in members))
+        limits.check_expansion(path, size)
+        for member in members:
+            name = member.filename.removesuffix(".npy")
+            part = next((PART_NAMES[word] for word in _words(name) if word in PART_NAMES), "all")
+            with archive.open(member) as stream:
+                found.setdefault(part, {})[name] = _checked_array(path, stream)
+    if len(found) > 1:  # Beside named parts, other arrays are notes on them.
+        found.pop("all", None)
+    return {
+        part: read_arrays(path, *_images_and_labels(path, arrays), reading, " and ".join(arrays))
+        for part, arrays in found.items()
+    }
+
+
+def _words(name: str) -> list[str]:
+    return re.findall("[a-z]+", re.sub("(?<=[a-zXY])(?=[A-Z][a-z])", "_", name).lower())
+
+
+def _images_and_labels(path: Path, arrays: dict[str, Array]) -> tuple[Array, Array | None]:
+    """The largest array holds the images, and the labels are the one with as many rows."""
+    images = max(arrays.values(), key=lambda array: array.size)
+    others = {
+        n: a for n, a in arrays.items() if a is not images and a.shape[:1] == images.shape[:1]
+    }
+    named = {n: a for n, a in arrays.items() if a is not images and _LABEL_WORDS & set(_words(n))}
+    labels = {n: a for n, a in named.items() if n in others} or named or others
+    rivals = [a for a in arrays.values() if a.ndim > 1 and a.shape[1:] == images.shape[1:]]
+    require(
+        len(labels) < 2 and len(rivals) < 2,
+        f"{path}: cannot tell the images and the labels among {listing(list(arrays))}. "
+        "Name them like x_train, y_train, x_test and y_test.",
+    )
+    return images, next(iter(labels.values()), None)
+
+
+def _checked_array(path: Path, stream: IO[bytes]) -> Array:
+    """The header is checked before any memory is taken."""
+    version = npy.read_magic(stream)
+    read_header = npy.read_array_header_1_0 if version == (1, 0) else npy.read_array_header_2_0
+    shape, is_fortran, dtype = read_header(stream)
+    require(
+        not dtype.hasobject,
+        f"{path} holds Python objects, which could run code when read. Save plain arrays.",
+    )
+    limits.check_unpacked_size(path, size := math.prod(shape) * dtype.itemsize)
+    data = bytearray()
+    while len(data) < size and (chunk := stream.read(min(2**22, size - len(data)))):
+        data += chunk
+        limits.check_expansion(path, len(data))
+    return np.frombuffer(data, dtype).reshape(shape, order="F" if is_fortran else "C")
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except UserError:
+        raise
+    except (ValueError, EOFError, RuntimeError, zlib.error, zipfile.BadZipFile) as error:
+        raise UserError(f"{path} is truncated or damaged ({error}). Fetch it again.") from error

@@ -1,1 +1,0 @@
-"""What makes an update: optimizers, schedules, metrics and the fast path."""
