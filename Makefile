@@ -1,10 +1,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
+DEMO := lightning_logs/handwriting.onnx
 
-.PHONY: fit test lint benchmark results
+.PHONY: fit demo test lint benchmark results
 
 fit: .venv/.installed
 	$(BIN)/python scripts/fit.py $(ARGS)
+
+# Train the handwriting preset once, then open its drawing pad.
+demo: .venv/.installed-demo $(DEMO)
+	$(BIN)/mnist-lit serve $(DEMO) --open $(ARGS)
+
+$(DEMO): | .venv/.installed-demo
+	$(BIN)/python -c "import mnist_lit as m; m.export(m.fit(preset='handwriting'), '$@')"
 
 test: .venv/.installed-dev
 	$(BIN)/python -m pytest $(ARGS)
@@ -29,9 +37,13 @@ $(BIN)/python:
 	$(BIN)/python -m pip install -e .
 	touch $@
 
+.venv/.installed-demo: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -e ".[export,serve]"
+	touch $@ .venv/.installed
+
 .venv/.installed-dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -e ".[dev]"
-	touch $@ .venv/.installed
+	touch $@ .venv/.installed .venv/.installed-demo
 
 .venv/.peers: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --upgrade --target .venv/peers $$($(BIN)/python -c \

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from mnist_lit.runs.run import Run as Run
     from mnist_lit.runs.testing import test as test
     from mnist_lit.runs.tuning import tune as tune
+    from mnist_lit.web.server import serve as serve
 
 # Imported on first use, so that `--help` and `inspect` answer without torch.
 _HOMES = {
@@ -43,6 +44,7 @@ _HOMES = {
     "export": "runs.exporting",
     "fit": "runs.fitting",
     "load": "runs.opening",
+    "serve": "web.server",
     "test": "runs.testing",
     "tune": "runs.tuning",
 }

@@ -36,6 +36,7 @@ def fit_help() -> str:
         "Every model": _options("model", Recipe),
         "Every data module": _options("data", ImageDataModule),
         "DATA, FilesDataModule and CSVDataModule": _options("data", mnist_lit.FilesDataModule),
+        "MNISTDataModule": _options("data", mnist_lit.MNISTDataModule),
         "IDXDataModule": _options("data", mnist_lit.IDXDataModule),
         "FashionMNISTDataModule": _options("data", mnist_lit.FashionMNISTDataModule),
     }

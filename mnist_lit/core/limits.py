@@ -10,6 +10,7 @@ MAX_ROWS = 50_000_000
 MAX_UNPACKED_BYTES = 8 * 2**30
 MAX_LINE_CHARACTERS = 96 * MAX_PIXELS
 MAX_PICTURE_PIXELS = 170_000_000  # Just under the size that Pillow refuses.
+MAX_UPLOAD_BYTES = 32 * 2**20
 # Sparse tables shrink up to about 100-fold; only filler comes near deflate's limit of 1032.
 MAX_EXPANSION = 500
 EXPANSION_COUNTS_FROM = 2**27

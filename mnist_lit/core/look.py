@@ -20,6 +20,9 @@ class Look:
     light_ground: bool = False
     extent: float = 20 / 28  # The figure's longer side, as a share of the frame.
     brightness: float = 0.13  # The mean distance of a pixel from the ground.
+    drift: float = (
+        0.03  # How far the figure's mass may lie from the middle, as a share of the frame.
+    )
 
     @classmethod
     def of(cls, images: Array) -> Self:
@@ -36,11 +39,23 @@ class Look:
             light_ground=light_ground,
             extent=float(np.median(np.maximum(*spans))),
             brightness=float(images.mean()),
+            drift=max(
+                cls.drift, 1.2 * float(np.abs(mass_offsets(images) / images.shape[1:]).max())
+            ),
         )
 
 
 def corners(images: Array) -> Array:
     return images[..., [0, 0, -1, -1], [0, -1, 0, -1]]
+
+
+def mass_offsets(images: Array) -> Array:
+    """(n, 2) how far down and across each image's (n, H, W) mass lies from its middle pixel."""
+    moments = [
+        images.sum(3 - axis) @ (np.arange(images.shape[axis]) - images.shape[axis] // 2)
+        for axis in (1, 2)
+    ]
+    return np.asarray(np.stack(moments, axis=1) / images.sum((1, 2)).clip(1e-6)[:, None])
 
 
 def class_sketches(images: Array, codes: Array) -> tuple[str, ...]:

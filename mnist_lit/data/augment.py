@@ -1,7 +1,7 @@
 """Distort whole blocks of images with one `grid_sample`."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import torch
@@ -23,9 +23,10 @@ class Augmentation:
     elastic: float = 0
     flip: bool = False
     erase: float = 0
+    gamma: float = 0
 
     def __post_init__(self) -> None:
-        for name in ("shift", "rotate", "shear", "elastic"):
+        for name in ("shift", "rotate", "shear", "elastic", "gamma"):
             require(0 <= getattr(self, name) < math.inf, f"data.{name} must be 0 or more.")
         require(0 <= self.zoom < 1, "data.zoom must be at least 0 and under 1.")
         require(0 <= self.erase < 1, "data.erase must be at least 0 and under 1.")
@@ -36,11 +37,16 @@ class Augmentation:
     def draw(self, count: int, generator: torch.Generator) -> Tensor:
         """(count, draws) uniform in -1..1: everything random about each image's distortion."""
         draws = _AFFINE_DRAWS + (2 * _CONTROL_POINTS**2 if self.elastic else 0)
-        draws += 2 if self.erase else 0
+        draws += 2 * bool(self.erase) + bool(self.gamma)
         return torch.rand(count, draws, generator=generator, device=generator.device) * 2 - 1
 
     def apply(self, images: Tensor, draws: Tensor, blank_ground: bool) -> Tensor:
         """Distort images (n, C, H, W). New pixels are 0 on a blank ground, else the border's."""
+        if self.gamma:  # Afterwards, where the soft edges of strokes make them thicker or thinner.
+            distorted = replace(self, gamma=0).apply(images, draws[:, :-1], blank_ground)
+            return distorted.clamp_(min=0).pow_(
+                (draws[:, -1] * self.gamma).exp()[:, None, None, None]
+            )
         if not self.erase:
             return self._moved(images, draws, blank_ground)
         # A square anywhere in the frame takes the image's mean.

@@ -45,6 +45,7 @@ class ImageDataModule(LightningDataModule, ABC):
         flip: bool = False,
         test_each_epoch: bool = False,
         erase: float = 0.0,
+        gamma: float = 0.0,
         balance: bool = False,
         fold: tuple[int, int] | None = None,
     ) -> None:
@@ -62,6 +63,7 @@ class ImageDataModule(LightningDataModule, ABC):
             flip: Mirror half of the training images left to right.
             test_each_epoch: Also show test accuracy after each epoch. It selects nothing.
             erase: Cover a square of each training image, with this share of its side.
+            gamma: Raise training pixels to a power between exp(-gamma) and exp(gamma).
             balance: Draw each class equally often in training.
             fold: [k, K] sets fold k, from 0, of K aside. --folds does this for each in turn.
         """
@@ -75,7 +77,7 @@ class ImageDataModule(LightningDataModule, ABC):
         self.batch_size = batch_size
         self.val_fraction = val_fraction
         self.split_seed = split_seed
-        self.augmentation = Augmentation(shift, rotate, zoom, shear, elastic, flip, erase)
+        self.augmentation = Augmentation(shift, rotate, zoom, shear, elastic, flip, erase, gamma)
         self.test_each_epoch = test_each_epoch
         self.balance = balance
         self.fold = fold and (fold[0], fold[1])

@@ -1,8 +1,11 @@
 """Folders of IDX files, and the MNIST that ships with the package."""
 
 from abc import abstractmethod
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from mnist_lit.core.errors import require
 from mnist_lit.core.image_set import ImageSet
@@ -25,7 +28,29 @@ class IDXFolder(ImageDataModule):
 
 
 class MNISTDataModule(IDXFolder):
-    """MNIST's handwritten digits, which ship with the package."""
+    def __init__(self, *args: Any, drawn: int = 0, **options: Any) -> None:
+        """MNIST's handwritten digits, which ship with the package.
+
+        Args:
+            drawn: Add this many training digits, drawn from strokes in styles that MNIST lacks.
+        """
+        super().__init__(*args, **options)
+        require(0 <= drawn <= 10**6, "data.drawn must be from 0 to a million.")
+        self.drawn = drawn
+
+    def read(self, part: Part) -> ImageSet | None:
+        images = super().read(part)
+        if part != "train" or not self.drawn or images is None or images.labels is None:
+            return images
+        from mnist_lit.data.drawn import drawn_digits  # OpenCV takes a while to import.
+
+        pixels, codes = drawn_digits(self.drawn)
+        return replace(
+            images,
+            pixels=np.concatenate([images.pixels, pixels]),
+            labels=replace(images.labels, codes=np.concatenate([images.labels.codes, codes])),
+            layout=f"{images.layout}; the last {self.drawn:,} drawn from strokes",
+        )
 
     def files(self) -> dict[str, Path]:
         return find_splits(BUNDLED_MNIST)

@@ -8,8 +8,8 @@ from typing import Self
 import numpy as np
 
 from mnist_lit.core.image_set import Array
+from mnist_lit.pictures import REMARKS
 
-BLANK, NO_WRITING = REMARKS = "blank", "no writing"  # Any other note is of an unreadable picture.
 PREVIEWED = 200
 
 

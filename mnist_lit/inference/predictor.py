@@ -101,11 +101,8 @@ class Predictor(ABC):
 
         def prepared(picture: Path | bytes, name: str) -> Prepared:
             try:
-                return prepare(
-                    picture if isinstance(picture, Path) else io.BytesIO(picture),
-                    name,
-                    self.image_format,
-                )
+                file = picture if isinstance(picture, Path) else io.BytesIO(picture)
+                return prepare(file, name, self.image_format, self.probabilities)
             except UserError as error:
                 return Prepared(note=str(error))
 
@@ -118,7 +115,7 @@ class Predictor(ABC):
         stack = np.stack([image for own in images for image in own])
         each = np.split(self._classify(stack, (0, 1)), np.cumsum(list(map(len, images)))[:-1])
         for picture, rows in zip(found, each, strict=True):
-            rows[:] = np.nan if picture.note else picture.tempered(rows)
+            rows[:] = np.nan if picture.note else rows
         labels = [
             picture.spelled([self.class_names[n] for n in rows.argmax(1)])
             for picture, rows in zip(found, each, strict=True)

@@ -27,10 +27,9 @@ class BatchNorm(nn.BatchNorm2d, Layer):
 
     def backward(self, dy: Tensor, x: Tensor, y: Tensor) -> Tensor:
         # dX = (γ / σ) (dY − dβ / M − X̂ dγ / M)
-        m = x.numel() // x.shape[1]
-        dx = dy - _each(self.dbeta / m)
-        dx.addcmul_(self.centred, _each(self.over_sigma * self.dgamma / m), value=-1)
-        return dx.mul_(_each(self.weight * self.over_sigma))
+        m, gain = x.numel() // x.shape[1], self.weight * self.over_sigma
+        dx = self.centred.mul_(_each(-gain * self.over_sigma * self.dgamma / m))
+        return dx.addcmul_(dy, _each(gain)).sub_(_each(gain * self.dbeta / m))
 
 
 def _each(by_channel: Tensor) -> Tensor:

@@ -19,9 +19,13 @@ class Convolution(nn.Conv2d, Layer):
     def parameter_gradients(self, dz: Tensor, x: Tensor) -> tuple[Tensor]:
         # dK[o, i, u] = Σ over n and places p of X[n, i, stride · p + u] dZ[n, o, p].
         # That is a convolution of X with dZ, in which the rows take the part of the channels.
-        side = self.kernel_size[0]
-        dk = F.conv2d(x.transpose(0, 1), dz.transpose(0, 1), None, 1, self.padding, self.stride)
-        return (dk.transpose(0, 1)[..., :side, :side],)  # A stride can leave offsets over.
+        # With X's channels laid side by side along its width, one call gives every i at once.
+        inputs, side, stride = x.shape[1], self.kernel_size[0], self.stride[0]
+        wide = x.permute(0, 2, 3, 1).flatten(2)[None]  #                             (1, N, H, W·in)
+        padding, gaps = ((length, length * inputs) for length in (side // 2, stride))
+        dk = F.conv2d(wide, dz.transpose(0, 1), padding=padding, dilation=gaps)[0]
+        dk = dk[:, :side, : side * inputs]  # A stride can leave offsets over.       (out, k, k·in)
+        return (dk.unflatten(2, (side, inputs)).permute(0, 3, 1, 2),)
 
     def backward(self, dz: Tensor, x: Tensor, z: Tensor) -> Tensor:
         # Each dZ[n, o, p] goes back to the pixels that Z[n, o, p] was made of, weighted by K.

@@ -10,4 +10,4 @@ class ReLU(Layer):
         return z.relu()  # A = max(Z, 0)
 
     def backward(self, da: Tensor, z: Tensor, a: Tensor) -> Tensor:
-        return da * a.sign()  # dZ = dA ⊙ [Z > 0], and sign(A) is 1 just where Z > 0
+        return a.sign().mul_(da)  # dZ = dA ⊙ [Z > 0], and sign(A) is 1 just where Z > 0

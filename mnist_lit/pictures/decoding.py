@@ -1,6 +1,7 @@
 """Picture files to arrays."""
 
 import io
+import math
 import os
 import re
 import warnings
@@ -21,7 +22,7 @@ Picture = str | Path | IO[bytes]
 # Pillow opens more, but some of those formats start other programs.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF")
 _SUFFIX = re.compile(r"\.(png|jpe?g|jfif|bmp|gif|tiff?|webp|p[bgpn]m|avif|hei[cf])$", re.IGNORECASE)
-_WORKING_SIDE = 512  # A larger picture is shrunk to between this and twice this.
+_WORKING_SIDE = 512  # A larger picture is shrunk to between this and about twice this.
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -80,7 +81,7 @@ def read_grey(picture: Picture, name: str) -> Array:
         # A JPEG can be decoded at a fraction of its size, many times faster.
         opened.draft("L", (max(1, opened.width // factor), max(1, opened.height // factor)))
         plain = _plain(opened).convert("L")
-        factor = max(plain.size) // _WORKING_SIDE
+        factor = math.ceil(max(plain.size) / (2.2 * _WORKING_SIDE))
         return np.asarray(plain.reduce(factor) if factor > 1 else plain, np.float32) / 255
 
 

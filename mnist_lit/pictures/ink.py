@@ -4,14 +4,16 @@ import cv2
 import numpy as np
 
 from mnist_lit.core.image_set import Array
+from mnist_lit.pictures import BLANK, NO_WRITING
+from mnist_lit.pictures.boxes import without_boxes
 from mnist_lit.pictures.ruling import without_ruling
 
 _GROUND_SIDE = 96  # The ground is estimated on a picture this large.
-_FAINTEST_INK = 0.08  # Of the ground's brightness.
+_FAINTEST_INK = 0.06  # Of the ground's brightness.
 
 
-def find_ink(grey: Array) -> Array | None:
-    """(H, W) from 0 on the ground to 1 in a stroke, or None if the page is blank."""
+def find_ink(grey: Array) -> tuple[Array, Array] | str:
+    """How dark each pixel is against its ground, and which are strokes. Or why there are none."""
     if min(grey.shape) >= 100:
         grey = cv2.GaussianBlur(grey, (0, 0), 0.8)
     ink, ruling = without_ruling(_contrast(grey, _is_ink_light(grey)))
@@ -19,33 +21,85 @@ def find_ink(grey: Array) -> Array | None:
     sample = ink[::stride, ::stride]
     noise = float(np.median(np.abs(np.diff(sample.ravel(), append=0))))
     ink = np.maximum(ink - np.float32(np.percentile(sample, 30)), 0)
-    # The level that at least a short stroke reaches.
-    dark, count = ink[ink >= 0.2 * ink.max()], max(2, max(grey.shape) // 6)
-    peak = float(np.sort(dark)[-min(count, len(dark))])
+    ink = _without_shadows(ink)
+    peak = _peak(ink)
     if peak < max(_FAINTEST_INK, 7 * noise, min(ruling, 2 * _FAINTEST_INK)):
-        return None
+        return NO_WRITING if noise > 0.05 else BLANK
 
     # Lines that were too bent to remove run off the picture, and are mostly fainter than ink.
     floor = max(4 * noise, min(ruling, 0.6 * peak))
-    figures = (_main_strokes(ink > max(share * peak, floor), ink) for share in (0.4, 0.6, 0.75))
+    levels = ((0.3, 0.5), (0.45, 0.55), (0.6, 0.6), (0.75, 0.75))
+    figures = (
+        without_boxes(_strokes(ink, max(weak * peak, floor), strong * peak))
+        for weak, strong in levels
+    )
     strokes = next(figures)
-    if strokes is not None and _touches_edge(strokes):
-        strokes = next((f for f in figures if f is not None and not _touches_edge(f)), strokes)
-    if strokes is None or _jump(strokes, grey) <= max(0.04, _FAINTEST_INK * grey.mean()):
-        return None
-    if ruling and _jump(strokes, ink) <= _FAINTEST_INK:  # Those were the edges of the lines.
-        return None
-    full = float(np.percentile(ink[strokes], 70))
-    near = cv2.dilate(strokes.astype(np.uint8), _square(3))
-    return np.clip((ink / full - 0.2) / 0.6, 0, 1) * near
+    if _mostly_runs_off(strokes):
+        clear = (other for other in figures if other.any() and not _mostly_runs_off(other))
+        strokes = next((other for other in clear if ruling or _is_in_one_piece(other)), strokes)
+    if not strokes.any() or (
+        ruling and _jump(strokes, ink) <= _FAINTEST_INK
+    ):  # The edges of the lines.
+        return BLANK
+    if _jump(strokes, grey) <= max(0.03, 0.7 * _FAINTEST_INK * grey.mean()) * min(
+        1, 2 * grey.max()
+    ):
+        return BLANK if peak < 2 * _FAINTEST_INK else NO_WRITING
+    return ink, strokes
+
+
+def _peak(ink: Array) -> float:
+    """The level that at least a short stroke reaches, away from the edge if there is any there."""
+
+    def of(part: Array) -> float:
+        dark, count = part[part >= 0.2 * part.max()], max(2, max(ink.shape) // 6)
+        return float(np.sort(dark)[-min(count, len(dark))])
+
+    down, across = (side // 12 for side in ink.shape)
+    inner = of(ink[down : ink.shape[0] - down, across : ink.shape[1] - across])
+    return inner if inner > 0.3 * (whole := of(ink)) else whole
+
+
+def _without_shadows(ink: Array) -> Array:
+    """Once the strokes are known to be thin, whatever is much wider is a shadow."""
+    _, parts, boxes, _ = cv2.connectedComponentsWithStats((ink > 0.5 * _peak(ink)).astype(np.uint8))
+    areas, is_inside = boxes[:, cv2.CC_STAT_AREA], np.ones(len(boxes), bool)
+    is_inside[np.concatenate([[0], parts[0], parts[-1], parts[:, 0], parts[:, -1]])] = False
+    share = areas[is_inside].sum() / max(1, areas[1:].sum())
+    if share < (0.2 if is_inside.sum() > 9 else 0.7):
+        return ink
+    depth = cv2.distanceTransform(is_inside.take(parts).astype(np.uint8), cv2.DIST_L2, 3)
+    side = 2 * round(3 * float(depth.max())) + 5
+    return (
+        cv2.morphologyEx(ink, cv2.MORPH_TOPHAT, _square(side)) if side < max(ink.shape) / 5 else ink
+    )
+
+
+def _strokes(ink: Array, weak: float, strong: float) -> Array:
+    """A faint stretch counts if it goes on from a dark one."""
+    count, parts = cv2.connectedComponents((ink > weak).astype(np.uint8))
+    is_kept = np.bincount(parts[ink > max(weak, strong)], minlength=count) > 0
+    return np.asarray(is_kept.take(parts))
+
+
+def _is_in_one_piece(strokes: Array) -> bool:
+    areas = cv2.connectedComponentsWithStats(strokes.astype(np.uint8))[2][1:, cv2.CC_STAT_AREA]
+    return bool(areas.max() > 0.75 * areas.sum())
+
+
+def _mostly_runs_off(strokes: Array) -> bool:
+    """Whether most of the ink is in parts that reach two edges of the picture."""
+    count, parts, boxes, _ = cv2.connectedComponentsWithStats(strokes.astype(np.uint8))
+    edges = sum(
+        np.bincount(edge, minlength=count) > 0
+        for edge in (parts[0], parts[-1], parts[:, 0], parts[:, -1])
+    )
+    areas = boxes[1:, cv2.CC_STAT_AREA]
+    return bool(areas[np.asarray(edges)[1:] > 1].sum() > 0.7 * areas.sum())
 
 
 def _square(side: int) -> Array:
     return np.ones((side, side), np.uint8)
-
-
-def _touches_edge(strokes: Array) -> bool:
-    return bool(strokes[[0, -1]].any() or strokes[:, [0, -1]].any())
 
 
 def _jump(strokes: Array, image: Array) -> float:
@@ -96,33 +150,32 @@ def _contrast(grey: Array, light_ink: bool) -> Array:
     dark_on_light = 1 - grey if light_ink else grey
     small = _small(dark_on_light, 2 * _GROUND_SIDE)
     side = max(small.shape) // 6 * 2 + 1  # Wider than any stroke.
-    padded = cv2.copyMakeBorder(small, side, side, side, side, cv2.BORDER_REPLICATE)
-    closed = cv2.morphologyEx(padded, cv2.MORPH_CLOSE, _square(side))
-    ground = cv2.resize(closed[side:-side, side:-side], grey.shape[::-1])
-    # Light scales paper and ink alike, so dark ink is measured as a share of the ground.
-    return (ground - dark_on_light) / (1 if light_ink else np.maximum(ground, 0.1))  # type: ignore[no-any-return]
 
+    def against(ground: Array) -> Array:
+        # Light scales paper and ink alike, so dark ink is measured as a share of the ground.
+        return np.asarray((ground - dark_on_light) / (1 if light_ink else np.maximum(ground, 0.1)))
 
-def _main_strokes(is_ink: Array, ink: Array) -> Array | None:
-    """Keep the figure and the loose strokes near it. Drop specks, and marks at the frame's edge."""
-    count, parts, boxes, _ = cv2.connectedComponentsWithStats(is_ink.astype(np.uint8))
-    left, top, width, height = (boxes[:, n].astype(float) for n in range(4))
-    right, bottom, size = left + width, top + height, np.maximum(width, height)
-    mass = np.bincount(parts[is_ink], ink[is_ink], count)
-    at_edge = (left == 0) | (top == 0) | (right == is_ink.shape[1]) | (bottom == is_ink.shape[0])
-    off_centre = np.maximum(
-        np.abs((left + right) / is_ink.shape[1] - 1), np.abs((top + bottom) / is_ink.shape[0] - 1)
-    )
-    mass[at_edge & (off_centre > 0.6)] *= 0.05
-    mass[at_edge & (off_centre > 0.85)] = 0
-    main = int(mass.argmax())
-    if main == 0 or size[main] < 0.025 * max(is_ink.shape):
-        return None
-    kept = np.arange(count) == main
-    for _ in range(4):  # A broken stroke joins piece by piece.
-        box = left[kept].min(), top[kept].min(), right[kept].max(), bottom[kept].max()
-        span = max(box[2] - box[0], box[3] - box[1])
-        gap = np.max([box[0] - right, left - box[2], box[1] - bottom, top - box[3]], axis=0)
-        share = mass / mass[main]
-        kept |= ((share > 0.02) & (gap < 0.15 * span)) | ((share > 0.15) & (gap < 0.6 * span))
-    return kept.take(parts)  # type: ignore[no-any-return]
+    def closed(side: int, border: int, level: float = 0) -> Array:
+        padded = cv2.copyMakeBorder(small, side, side, side, side, border, value=(level,))
+        ground = cv2.morphologyEx(padded, cv2.MORPH_CLOSE, _square(side))[side:-side, side:-side]
+        return cv2.resize(ground, grey.shape[::-1])
+
+    paper = np.percentile(small, 80).astype(np.float32)
+    is_paper = np.abs(small - paper) < 0.01
+    if (
+        is_paper.mean() > 0.45
+        and is_paper[[0, -1]].mean() > 0.7
+        and is_paper[:, [0, -1]].mean() > 0.7
+    ):
+        return against(np.full_like(grey, paper)).clip(
+            0
+        )  # A drawing or a clean scan, however thick.
+    ink = against(closed(side, cv2.BORDER_REPLICATE))
+    # In a tight crop, strokes run along the edge, where they would pass for shadows from outside.
+    _, _, boxes, _ = cv2.connectedComponentsWithStats((ink > 0.4 * ink.max()).astype(np.uint8))
+    down, across = (boxes[1:, n].max(initial=0) for n in (cv2.CC_STAT_HEIGHT, cv2.CC_STAT_WIDTH))
+    if down > 0.7 * len(ink) and across > 0.55 * ink.shape[1] and len(boxes) < 8:
+        return against(
+            closed(side * 3 // 2 | 1, cv2.BORDER_CONSTANT, float(np.percentile(small, 60)))
+        )
+    return ink

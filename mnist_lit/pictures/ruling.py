@@ -9,7 +9,7 @@ _RULING_ANGLES = np.arange(-12, 12.1, 0.5)  # Degrees.
 
 
 def without_ruling(ink: Array) -> tuple[Array, float]:
-    """Remove thin straight lines that cross the whole picture. Also return their strength."""
+    """Remove thin straight lines that cross the whole picture. Return the strength of several too."""
     if min(ink.shape) < 64:
         return ink, 0.0
     across = _ruling(ink)
@@ -21,7 +21,14 @@ def without_ruling(ink: Array) -> tuple[Array, float]:
     # Where a stroke crosses a line, it goes on at both sides.
     reach = max(ink.shape) // 100 * 2 + 5
     bridged = cv2.morphologyEx(cleaned, cv2.MORPH_CLOSE, np.ones((reach, reach), np.uint8))
-    return np.where(lines > 0, np.minimum(ink, bridged), ink), float(lines.max())
+    return np.where(lines > 0, np.minimum(ink, bridged), ink), float(lines.max()) * (
+        _count(across) + _count(down.T) > 1
+    )
+
+
+def _count(lines: Array) -> int:
+    is_line = lines[:, lines.shape[1] // 2] > 0
+    return int(np.count_nonzero(np.diff(is_line, prepend=False) & is_line))
 
 
 def _ruling(ink: Array) -> Array:
@@ -47,12 +54,32 @@ def _ruling(ink: Array) -> Array:
     angle = max(rough + np.arange(-0.4, 0.41, 0.1), key=sharpness)
     is_line = profile(angle) > 0.025
     lines = np.count_nonzero(np.diff(is_line, prepend=False) & is_line)
-    # A tightly cropped 1 or 7 has such a line too, but then little else.
-    if not lines or (lines < 2 and ink[~is_line].max(initial=0) < 0.5 * ink.max()):
+    near_line = np.convolve(is_line, np.ones(5), "same") > 0
+    if not lines or not _are_printed(
+        sheared(narrow, angle)[is_line], lines, sheared(ink, angle)[~near_line]
+    ):
         return np.zeros_like(ink)
     level = sheared(ink, angle)
     typical = cv2.dilate(
-        np.median(level[:, ::4], axis=1).astype(np.float32), np.ones((3, 1), np.uint8)
+        np.median(level[:, ::4], axis=1, keepdims=True).astype(np.float32),
+        np.ones((3, 1), np.uint8),
     )
-    on_line = cv2.dilate(is_line.astype(np.uint8), np.ones((5, 1), np.uint8))
-    return sheared(np.repeat((typical * on_line).reshape(-1, 1), width, axis=1), -angle)
+    return sheared(np.repeat((typical[:, 0] * near_line).reshape(-1, 1), width, axis=1), -angle)
+
+
+def _are_printed(lines: Array, count: int, rest: Array) -> bool:
+    """A 1, or the bar of a 7, can cross most of a picture too. A printed line crosses all of it."""
+    along = lines.max(0)  # (24,)
+    strength = float(np.median(along))
+    if count >= 4:
+        return True
+    if min(along[0], along[-1]) < 0.4 * strength or not rest.size:
+        return False
+    # In a tight crop a stroke does reach both edges. But it is as dark as the rest, which does too.
+    is_dark = rest > 0.5 * rest.max()
+    is_tight = is_dark[:, [0, -1]].any() or is_dark[[0, -1]].any()
+    return bool(
+        strength < 0.6 * rest.max()
+        or (not is_tight and rest.max() > 0.5 * strength)
+        or (count > 1 and rest.max() < 0.5 * strength)
+    )

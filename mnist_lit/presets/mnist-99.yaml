@@ -1,9 +1,11 @@
-# A small ConvNet past 99% on MNIST, in one epoch.
+# A small ConvNet past 99.2% on MNIST, in less than an epoch.
 model:
   class_path: ConvNet
   init_args:
-    stages: [[16], [32], [64]]
+    stages: [[16], [16], [48]]
     first_stride: 2
+    hidden: [256]
+    optimizer: muon
     lr: 0.008
     momentum: 0.8
     beta2: 0.95
@@ -14,3 +16,4 @@ data:
     val_fraction: 0
 trainer:
   max_epochs: 1
+  limit_train_batches: 0.8

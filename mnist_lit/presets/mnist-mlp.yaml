@@ -3,6 +3,7 @@ model:
   class_path: ManualMLP
   init_args:
     hidden: [1024, 512, 256, 256]
+    activation: gelu
     lr: 0.3
     weight_decay: 0.000015
     label_smoothing: 0.2
@@ -16,4 +17,4 @@ data:
     zoom: 0.1
     elastic: 0.7
 trainer:
-  max_epochs: 180
+  max_epochs: 190

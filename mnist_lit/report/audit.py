@@ -8,7 +8,8 @@ from typing import Any, Self
 import numpy as np
 
 from mnist_lit.core.image_set import Array, ImageSet, to_unit
-from mnist_lit.report import page, plots
+from mnist_lit.report import page
+from mnist_lit.report.sheet import data_url
 from mnist_lit.report.scores import Evaluation
 from mnist_lit.report.tables import csv_text
 
@@ -95,7 +96,7 @@ class Audit:
         cards = {
             problem: [
                 {
-                    "picture": plots.picture(to_unit(evaluation.pixels[n], evaluation.scale)),
+                    "picture": data_url(to_unit(evaluation.pixels[n], evaluation.scale)),
                     "label": names[evaluation.labels[n]],
                     "suggested": names[evaluation.predicted[n]],
                     "place": evaluation.source.place(n),

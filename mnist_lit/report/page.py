@@ -10,6 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from mnist_lit.core.image_set import Array, to_unit
 from mnist_lit.report import plots, terminal
+from mnist_lit.report.sheet import data_url
 from mnist_lit.report.scores import Evaluation
 
 _FIRST, _MISTAKES, _CONFUSIONS = 18, 27, 10
@@ -60,7 +61,7 @@ def _findings(scores: Mapping[str, Any], evaluation: Evaluation) -> dict[str, An
     def card(n: int) -> dict[str, Any]:
         row = int(evaluation.rows[n])
         return {
-            "picture": plots.picture(to_unit(evaluation.pixels[row], evaluation.scale)),
+            "picture": data_url(to_unit(evaluation.pixels[row], evaluation.scale)),
             "actual": names[evaluation.labels[n]],
             "predicted": names[predicted[n]],
             "confidence": confidence[n],

@@ -11,9 +11,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from mnist_lit.core.image_set import Array
-from mnist_lit.report.sheet import as_picture
+from mnist_lit.report.sheet import data_url
 
-_LARGEST_SIDE = 128
 _COLOURS = {"train": "#64748b", "val": "#2563eb", "test": "#ea580c"}
 _NAMES = {"train": "training", "val": "validation", "test": "test"}
 
@@ -67,19 +66,11 @@ def search_plots(trials: Sequence[Mapping[str, Any]]) -> dict[str, str]:
     return pictures
 
 
-def picture(image: Array) -> str:
-    """An image (C, H, W) in 0..1."""
-    shown = as_picture(image)
-    shown.thumbnail((_LARGEST_SIDE, _LARGEST_SIDE))
-    shown.save(file := io.BytesIO(), "PNG")
-    return _data_url("image/png", file)
-
-
 def weight_picture(weights: Array, largest: float) -> str:
     """Weights (H, W): red for the class, blue against it."""
     share = (weights / (largest or 1))[..., None]
     colours = 1 - np.abs(share) * np.where(share > 0, [0.25, 0.9, 0.9], [0.9, 0.65, 0.15])
-    return picture(colours.transpose(2, 0, 1))
+    return data_url(colours.transpose(2, 0, 1))
 
 
 def _percent(share: float, _: object) -> str:
@@ -100,8 +91,4 @@ def _svg(axes: Axes) -> str:
     assert isinstance(axes.figure, Figure)
     no_metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
     axes.figure.savefig(file := io.BytesIO(), format="svg", metadata=no_metadata)
-    return _data_url("image/svg+xml", file)
-
-
-def _data_url(kind: str, file: io.BytesIO) -> str:
-    return f"data:{kind};base64,{base64.b64encode(file.getvalue()).decode()}"
+    return f"data:image/svg+xml;base64,{base64.b64encode(file.getvalue()).decode()}"

@@ -1,5 +1,6 @@
-"""A PNG sheet of captioned images, for `--preview`."""
+"""Images as PNG: one for a page, or a sheet of captioned ones for `--preview`."""
 
+import base64
 import io
 import math
 from collections.abc import Sequence
@@ -10,7 +11,8 @@ from PIL import Image, ImageDraw, ImageFont
 
 from mnist_lit.core.image_set import Array
 from mnist_lit.core.text import printable
-from mnist_lit.inference.prediction import REMARKS, Prediction
+from mnist_lit.inference.prediction import Prediction
+from mnist_lit.pictures import REMARKS
 
 _SIDE, _GAP, _CAPTION, _COLUMNS = 112, 10, 34, 10
 
@@ -55,3 +57,10 @@ def as_picture(image: Array) -> Image.Image:
     """From (C, H, W) in 0..1."""
     levels = (255 * np.clip(image, 0, 1)).round().astype(np.uint8)
     return Image.fromarray(levels[0] if len(levels) == 1 else levels.transpose(1, 2, 0))
+
+
+def data_url(image: Array) -> str:
+    """An image (C, H, W) in 0..1, for a page."""
+    (shown := as_picture(image)).thumbnail((128, 128))
+    shown.save(file := io.BytesIO(), "PNG")
+    return f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"

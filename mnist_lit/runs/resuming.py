@@ -26,7 +26,10 @@ _INCIDENTAL = {
 # These take effect on the steps still to come.
 _FROM_NOW_ON = {
     *(f"model.{name}" for name in ("lr", "schedule", "warmup", "dropout", "label_smoothing")),
-    *(f"data.{name}" for name in ("shift", "rotate", "zoom", "shear", "elastic", "flip", "erase")),
+    *(
+        f"data.{name}"
+        for name in ("shift", "rotate", "zoom", "shear", "elastic", "flip", "erase", "gamma")
+    ),
     *(f"trainer.{name}" for name in ("min_epochs", "min_steps", "log_every_n_steps")),
     *(f"trainer.{name}" for name in ("gradient_clip_val", "gradient_clip_algorithm")),
     *(f"trainer.{name}" for name in ("check_val_every_n_epoch", "val_check_interval")),

@@ -1,0 +1,1 @@
+"""The drawing pad and POST /predict, for this machine only."""

@@ -1,0 +1,71 @@
+"""The routes. A picture goes through the same code as in `predict`."""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from fastapi import FastAPI, HTTPException, Request
+from fastapi.responses import FileResponse, JSONResponse, Response
+from starlette.datastructures import UploadFile
+
+from mnist_lit.core.cores import usable_cores
+from mnist_lit.inference.predictor import Predictor
+from mnist_lit.report.sheet import data_url
+from mnist_lit.web.guard import Guard
+
+_FILES = {"/": "pad.html", "/pad.css": "pad.css", "/pad.js": "pad.js"}
+_LIKELIEST, _CHARACTERS = 5, 60
+
+
+def make_app(predictor: Predictor, name: str) -> Guard:
+    app = FastAPI(openapi_url=None)
+    workers = ThreadPoolExecutor(
+        max(2, usable_cores())
+    )  # Few, so that large pictures wait their turn.
+
+    async def file(request: Request) -> Response:
+        return FileResponse(
+            Path(__file__).with_name(_FILES[request.url.path]),
+            headers={"Cache-Control": "no-cache"},
+        )
+
+    for route in _FILES:
+        app.get(route)(file)
+
+    @app.get("/model")
+    async def model() -> dict[str, Any]:
+        image_format = predictor.image_format
+        draws = image_format.look.kind == "ink" and image_format.channels == 1
+        return {"name": name, "draws": draws, "class_names": predictor.class_names}
+
+    @app.post("/predict")
+    async def predict(request: Request) -> Response:
+        async with request.form(max_files=1, max_fields=8) as form:
+            if not isinstance(upload := form.get("file"), UploadFile):
+                raise HTTPException(400, "send the picture as the multipart field `file`.")
+            content = await upload.read()
+        return JSONResponse(await asyncio.wrap_future(workers.submit(_answer, predictor, content)))
+
+    return Guard(app)
+
+
+def _answer(predictor: Predictor, picture: bytes) -> dict[str, Any]:
+    prediction = predictor.predict(picture)
+    if prediction.failures:
+        raise HTTPException(415, prediction.failures[0])
+    (label,), (note,) = prediction.labels, prediction.notes
+    characters = [
+        {
+            "seen": data_url(image if image.ndim == 3 else image[None]),
+            "likeliest": [
+                {"label": prediction.class_names[n], "probability": float(row[n])}
+                for n in np.argsort(-row, kind="stable")[:_LIKELIEST]
+            ],
+        }
+        for image, (_, row) in zip(prediction.seen[:_CHARACTERS], prediction.seen_as, strict=False)
+        if not note
+    ]
+    confidence = None if note else float(prediction.confidences[0])
+    return {"label": label, "confidence": confidence, "note": note, "characters": characters}
