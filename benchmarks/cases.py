@@ -74,6 +74,15 @@ def write_data(name):
         )
 
 
+def write_noise(path, side, classes, rows):
+    pixels = np.random.default_rng(0).integers(0, 256, (int(rows), int(side) ** 2), np.uint8)
+    spelled = np.array([str(value) for value in range(256)], object)
+    with Path(path).open("w") as file:
+        print("label", *(f"pixel{n}" for n in range(pixels.shape[1])), sep=",", file=file)
+        for n, row in enumerate(pixels):
+            print(n % int(classes), ",".join(spelled[row].tolist()), sep=",", file=file)
+
+
 def time_peer(peer, case_name):
     """Run in a process of its own. It leaves its result where the product's clock does."""
     case = CASES[case_name]
@@ -83,4 +92,4 @@ def time_peer(peer, case_name):
 
 
 if __name__ == "__main__":
-    {"data": write_data, "peer": time_peer}[sys.argv[1]](*sys.argv[2:])
+    {"data": write_data, "noise": write_noise, "peer": time_peer}[sys.argv[1]](*sys.argv[2:])

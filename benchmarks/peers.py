@@ -5,6 +5,7 @@ A peer takes a Case and the data, and returns the seconds of each epoch.
 
 import time
 import warnings
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -161,6 +162,18 @@ def usual_lightning(case, pixels, labels):
     with warnings.catch_warnings(action="ignore"):
         trainer.fit(Usual(), _loader(x, y, case.batch))
     return clock.seconds
+
+
+def usual_search(case, pixels, labels):
+    """Optuna around that, on the same 54,000 rows. It skips validation, in its own favour."""
+    import optuna
+
+    def objective(trial):
+        chosen = replace(case, lr=trial.suggest_float("lr", 0.005, 0.5, log=True), epochs=3)
+        return sum(usual_lightning(chosen, pixels[:54_000], labels[:54_000]))
+
+    study = optuna.create_study(pruner=optuna.pruners.NopPruner())
+    return _timed(lambda: study.optimize(objective, n_trials=1), 2)
 
 
 def one_epoch_cnn(case, pixels, labels):

@@ -20,10 +20,13 @@ ROWS = {
     "textbook-softmax": (5, "81.5%, the exercise"),
     "mnist-quick": (5, ""),
     "mnist-99": (5, "about 99.0%, tuomaso/train_mnist_fast"),
-    "mnist-mlp": (3, "99.65%, Ciresan et al. 2010"),
+    "manual-99": (5, ""),
+    "handwriting": (3, ""),
+    "mnist-mlp": (2, "99.65%, Ciresan et al. 2010"),
     "mnist-cnn": (3, ""),
+    "fashion-linear": (5, ""),
     "fashion-mlp": (5, "88.3%, the usual MLP figure"),
-    "fashion-cnn": (3, ""),
+    "fashion-cnn": (2, "94.9%, ResNet-18"),
 }
 
 

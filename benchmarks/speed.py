@@ -1,89 +1,26 @@
 """Run this package and its peers in turn, and print medians, spread and ratios as Markdown.
 
-python -m benchmarks.speed [--rounds 3] [--only textbook,shapes,cnn,process,reading,commands,gpu]
+python -m benchmarks.speed [--rounds 3] [--only textbook,shapes,...,gpu] [--pictures FOLDER]
 """
 
 import argparse
-import json
 import os
-import subprocess
-import sys
 import tempfile
-import time
 from itertools import islice
 from pathlib import Path
 from statistics import median
 
+from benchmarks.bench import Bench, spread
 from benchmarks.cases import CASES
 
-ROOT = Path(__file__).parents[1]
 PRODUCT = ["-m", "mnist_lit"]
 CLOCK = "--trainer.callbacks+=benchmarks.product.EpochClock"
 RUN_CLOCK = "--trainer.callbacks+=benchmarks.product.RunClock"
 CSV_FILES = ["csv/mnist_train.csv", "csv/mnist_test.csv"]
+UNCACHED = """import os, tempfile; os.environ["NUMBA_CACHE_DIR"] = tempfile.mkdtemp(dir=".")
+from mnist_lit.cli.main import run; run()"""
 TIMED = """import time, pathlib, json; {setup}; start = time.perf_counter(); {work}
 pathlib.Path("seconds.json").write_text(json.dumps([time.perf_counter() - start]))"""
-
-
-class Bench:
-    def __init__(self, rounds, peer_path):
-        self.rounds, self.peer_path = rounds, peer_path
-
-    def python(self, arguments):
-        """Run a new process. Return the seconds that it timed, or else took, and its peak MB."""
-        needs_peers = {"jax_scan", "scikit_learn"} & set(arguments)
-        paths = [ROOT, self.peer_path if needs_peers else None, os.environ.get("PYTHONPATH")]
-        environment = {**os.environ, "PYTHONPATH": os.pathsep.join(map(str, filter(None, paths)))}
-        for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):  # They would slow scikit-learn.
-            environment.pop(name, None)
-        (timed := Path("seconds.json")).unlink(missing_ok=True)
-        with Path("output.txt").open("w") as output:
-            start = time.perf_counter()
-            process = subprocess.Popen(
-                [sys.executable, *arguments], env=environment, stdout=output, stderr=output
-            )
-            _, status, usage = os.wait4(process.pid, 0)
-            seconds = [time.perf_counter() - start]
-        if status:
-            sys.exit(f"{arguments} failed:\n{Path('output.txt').read_text()[-2000:]}")
-        if timed.exists():
-            seconds = json.loads(timed.read_text())
-        return seconds[1:] or seconds, usage.ru_maxrss / 1024
-
-    def race(self, commands):
-        """Take turns, so that a noisy minute falls on all. Return seconds and MB for each name."""
-        runs = [
-            {name: self.python(command) for name, command in commands.items()}
-            for _ in range(self.rounds)
-        ]
-        return {
-            name: ([s for run in runs for s in run[name][0]], max(run[name][1] for run in runs))
-            for name in commands
-        }
-
-    def table(self, title, commands):
-        """Ratios are to the first command."""
-        results = self.race(commands)
-        base = median(next(iter(results.values()))[0])
-        print(f"\n| {title} | Seconds | Ratio | Peak MB |\n|---|---|---|---|")
-        for name, (seconds, memory) in results.items():
-            print(
-                f"| {name} | {spread(seconds)} | {median(seconds) / base:.2f} | {memory:,.0f} |",
-                flush=True,
-            )
-
-    def need(self, data):
-        if not Path(data).exists():
-            writer = (
-                [str(ROOT / "scripts" / "write_csv.py")]
-                if data == "csv"
-                else ["-m", "benchmarks.cases", "data"]
-            )
-            self.python([*writer, data])
-
-
-def spread(seconds):
-    return f"{median(seconds):.3g} ({min(seconds):.3g}–{max(seconds):.3g})"
 
 
 def fit(preset, *flags):
@@ -110,6 +47,7 @@ def textbook_commands():
 
 def textbook(bench):
     bench.need("mnist")
+    bench.python(fit("mnist-quick"))  # Fill the cache of compiled steps.
     bench.table(
         "One textbook epoch",
         {
@@ -117,6 +55,7 @@ def textbook(bench):
             "PyTorch loop, rows cut by index": peer("indexed_loop"),
             "PyTorch loop with a DataLoader": peer("dataloader_loop"),
             "scikit-learn": peer("scikit_learn"),
+            "`textbook-manual`, each of 4 seeds": ["-m", "benchmarks.product", "4"],
             "`mnist-quick`, its whole training": fit("mnist-quick", RUN_CLOCK),
         },
     )
@@ -129,12 +68,15 @@ def gpu(bench):
 
 
 def shapes(bench):
-    print("\n| Seconds an epoch | `ManualMLP` | `MLP` | JAX | JAX ÷ `ManualMLP` |\n|" + "---|" * 5)
+    print("\n| Seconds an epoch | `ManualMLP` | JAX | JAX ÷ `ManualMLP` |\n|" + "---|" * 4)
     for name, case in list(CASES.items())[1:]:
         bench.need(case.data)
-        commands = {p: fit(p, CLOCK, *case.flags()) for p in ("textbook-manual", "textbook-mlp")}
-        times = [s for s, _ in bench.race({**commands, "jax": peer("jax_scan", name)}).values()]
-        ratio = median(times[2]) / median(times[0])
+        commands = {
+            "ours": fit("textbook-manual", CLOCK, *case.flags()),
+            "jax": peer("jax_scan", name),
+        }
+        times = [seconds for seconds, _ in bench.race(commands).values()]
+        ratio = median(times[1]) / median(times[0])
         print(f"| {name} | {' | '.join(map(spread, times))} | {ratio:.2f} |", flush=True)
 
 
@@ -142,7 +84,11 @@ def cnn(bench):
     bench.need("mnist")
     bench.table(
         "Training to 99%",
-        {"`mnist-99`": fit("mnist-99", CLOCK), "The one-epoch recipe": peer("one_epoch_cnn")},
+        {
+            "`mnist-99`": fit("mnist-99", CLOCK),
+            "`manual-99`": fit("manual-99", CLOCK),
+            "The one-epoch recipe": peer("one_epoch_cnn"),
+        },
     )
 
 
@@ -164,6 +110,13 @@ def process(bench):
                 *PRODUCT,
                 "fit",
                 "--trainer.callbacks+=benchmarks.product.StopAtFirstStep",
+            ],
+            "`fit --preset textbook-manual`, whole": fit("textbook-manual"),
+            "The same with nothing compiled yet": [
+                "-c",
+                UNCACHED,
+                "fit",
+                "--preset=textbook-manual",
             ],
             "`--help`": [*PRODUCT, "--help"],
         },
@@ -194,15 +147,7 @@ def reading(bench):
 
 def commands(bench):
     bench.need("csv")
-    run = "runs/lightning_logs/version_0"
-    bench.python([*PRODUCT, "fit", "--trainer.default_root_dir=runs"])
-    Path("photos").mkdir()
-    bench.python(
-        timed(
-            "from benchmarks.photos import write_photos",
-            "write_photos(pathlib.Path('photos'), 'ruled', 100)",
-        )
-    )
+    run, ten = bench.default_run(), ["csv/mnist_test.csv", "--preset=mnist-quick"]
     with Path(CSV_FILES[1]).open() as lines:
         Path("small.csv").write_text("".join(islice(lines, 101)))
     loaded = f"import mnist_lit; model = mnist_lit.load({run!r})"
@@ -212,32 +157,119 @@ def commands(bench):
         {
             "`import lightning`": ["-c", "import lightning"],
             "`fit` with no arguments": [*PRODUCT, "fit"],
+            "`fit --folds 5`, `mnist-quick`, 10,000 rows": [*PRODUCT, "fit", *ten, "--folds=5"],
+            "`audit`, the same": [*PRODUCT, "audit", *ten],
+            "`fit --init_from`, 100 rows": [*PRODUCT, "fit", "small.csv", "--init_from", run],
             "`test`": [*PRODUCT, "test", run],
             "`predict`, 60,000 CSV rows": [*PRODUCT, "predict", run, CSV_FILES[0]],
-            "`predict`, 100 photos": [*PRODUCT, "predict", run, "photos"],
             "`export`": [*PRODUCT, "export", run, "model.onnx"],
             "`gradcheck`": [*PRODUCT, "gradcheck"],
             "`inspect`, 100 rows": [*PRODUCT, "inspect", "small.csv"],
             "`compare`": [*PRODUCT, "compare", run, run],
+            "Python: `fit`, `mnist-quick`": timed(
+                "from mnist_lit import fit", "fit(preset='mnist-quick')"
+            ),
             "Python: `predict`, an array of 60,000": timed(
                 f"{loaded}; {pixels}", "model.predict(x).labels"
             ),
-            "Python: `predict`, 100 photos": timed(loaded, "model.predict('photos')"),
-            "`report.html`, imports included": ["-m", "benchmarks.page_time", run],
         },
     )
 
 
+def pictures(bench):
+    run = bench.default_run()
+    bench.python([*PRODUCT, "export", run, "model.onnx"])
+    bench.python(["-m", "benchmarks.pictures", "write"])
+    rows = {}
+    for name in ("a drawing", "1,000 drawings", "12 megapixels"):
+        rows[f"{name}: command, ONNX"] = [*PRODUCT, "predict", "model.onnx", name]
+        rows[f"{name}: command, run"] = [*PRODUCT, "predict", run, name]
+        for way in ("Python", "HTTP"):
+            rows[f"{name}: {way}"] = ["-m", "benchmarks.pictures", way, "model.onnx", name]
+    bench.table("`predict` on pictures", rows)
+
+
+def folder(bench):
+    """Of the class folders that --pictures names."""
+    if bench.pictures:
+        ours, theirs = "from mnist_lit.sources.read import *", "from torchvision.datasets import *"
+        bench.table(
+            "Reading a folder of pictures",
+            {
+                "This package": timed(ours, f"read_parts({bench.pictures!r}, Reading())"),
+                "A pass over `ImageFolder`": timed(
+                    theirs, f"for _ in ImageFolder({bench.pictures!r}): pass"
+                ),
+            },
+        )
+
+
+def search(bench):
+    bench.need("mnist")
+    work = "tune(preset='textbook-manual', trials=8, prune=False, trainer={'max_epochs': 3})"
+    seconds = "json.dumps([run.report['search']['seconds'] / 8])"
+    ours = f"import json; from mnist_lit import tune; run = {work}"
+    ours += f"; open('seconds.json', 'w').write({seconds})"
+    bench.table(
+        "A trial of three textbook epochs",
+        {
+            "`tune`": ["-c", ours],
+            "Optuna around Lightning as usually written": peer("usual_search"),
+        },
+    )
+
+
+def growth(bench):
+    rows = {}
+    for side, classes, count in (
+        (256, 10, 200),
+        (512, 10, 200),
+        (8, 5000, 20_000),
+        (8, 10_000, 20_000),
+    ):
+        bench.python(
+            [
+                "-m",
+                "benchmarks.cases",
+                "noise",
+                file := f"{side}-{classes}.csv",
+                str(side),
+                str(classes),
+                str(count),
+            ]
+        )
+        flags = [
+            file,
+            "--preset=mnist-quick",
+            "--trainer.max_epochs=1",
+            f"--data.test={file}",
+            f"--trainer.default_root_dir={side}-{classes}",
+        ]
+        name = f"{count:,} rows of {side}×{side}, {classes:,} classes"
+        rows[f"{name}: `inspect`"] = [*PRODUCT, "inspect", file]
+        rows[f"{name}: `fit` and report"] = [*PRODUCT, "fit", *flags]
+        rows[f"{name}: `predict`"] = [
+            *PRODUCT,
+            "predict",
+            f"{side}-{classes}/lightning_logs/version_0",
+            file,
+        ]
+    bench.table("Up to the limits", rows)
+
+
 def main():
-    sections = {f.__name__: f for f in (textbook, shapes, cnn, process, reading, commands)}
+    every = (textbook, shapes, cnn, process, reading, folder, commands, pictures, search, growth)
+    sections = {section.__name__: section for section in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--only", default=",".join(sections))
     parser.add_argument("--peer-path", type=Path, help="a folder that holds JAX and scikit-learn")
+    parser.add_argument("--pictures", type=Path, help="class folders, such as CIFAR-10's")
     args = parser.parse_args()
     bench = Bench(args.rounds, args.peer_path and args.peer_path.absolute())
-    with tempfile.TemporaryDirectory() as folder:
-        os.chdir(folder)
+    bench.pictures = args.pictures and str(args.pictures.absolute())
+    with tempfile.TemporaryDirectory() as scratch:
+        os.chdir(scratch)
         for name in args.only.split(","):
             {**sections, "gpu": gpu}[name](bench)
 

@@ -1,4 +1,4 @@
-"""Train a classifier on MNIST-style images and get a test accuracy that can be trusted."""
+"""Train a classifier on small images and get a test accuracy that can be trusted."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

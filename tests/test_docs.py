@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from benchmarks.photos import write_photos
 from mnist_lit.presets import PRESETS
-from tests.digits import digits, write_table
+from tests.digits import digits, small_digits, write_folder, write_table
+from tests.photos import write_photos
 from tests.training_runs import ROOT, finish, start
 
 pytestmark = pytest.mark.usefixtures("without_pages")
@@ -24,12 +24,17 @@ def follow(page, cli):
     write_photos(Path("photos"), "paper", 3)
     write_table(Path("train.csv"), *digits("train", 2000))
     write_table(Path("test.csv"), digits("test", 300)[0])
+    write_folder(Path("shapes"), *small_digits("train", 150))
     count = 0
     for language, block in re.findall(r"```(\w+)\n(.*?)```", (ROOT / page).read_text(), re.DOTALL):
         if language == "python":
-            exec(block, {})
+            Path("my_file.py").write_text(block) if block.startswith("# my_file.py") else exec(
+                block, {}
+            )
         for line in block.splitlines() if language == "sh" else []:
             program, *words = shlex.split(line, comments=True)
+            if words[:1] == ["serve"]:  # It runs until it is stopped, and has tests of its own.
+                continue
             if program == "mnist-lit":
                 cli(*words)
             elif words[:1] == ["scripts/fit.py"]:
@@ -43,7 +48,8 @@ def follow(page, cli):
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", *(f"docs/{n}.md" for n in ("backprop", "data", "training", "runs"))]
+    "page",
+    ["README.md", *(f"docs/{n}.md" for n in ("backprop", "data", "own-data", "training", "runs"))],
 )
 def test_a_page_can_be_followed(page, cli):
     assert follow(page, cli) >= 2

@@ -41,7 +41,7 @@ class Parser(argparse.ArgumentParser):
         )
 
     def parse_with_overrides(self, argv: list[str]) -> tuple[dict[str, Any], list[str]]:
-        """This parser's options, and the rest: DATA, wherever it was typed, and then LightningCLI's flags."""
+        """This parser's options, and the rest: DATA first, then LightningCLI's flags."""
         args, rest = self.parse_known_args(argv)
         is_value = [
             n > 0 and re.fullmatch(r"-[^=]+", rest[n - 1]) and rest[n - 1] != "--print_config"

@@ -13,5 +13,6 @@ def main(argv: list[str]) -> None:
     args = parser.parse_intermixed_args(argv)
     difference = export(*args.runs, args.file, model=args.model)
     print(
-        f"Wrote {printable(args.file)}. Under onnxruntime its probabilities are within {difference:.1e} of PyTorch's."
+        f"Wrote {printable(args.file)}. Under onnxruntime its probabilities are within "
+        f"{difference:.1e} of PyTorch's."
     )

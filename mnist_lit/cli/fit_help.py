@@ -22,8 +22,8 @@ _GENERAL = {
     "--seeds N": "Train N seeds, and report their mean, spread and ensemble.",
     "--folds K": "Cross-validate: report out-of-fold figures over every training row.",
     "--init_from RUN": "Start from another run's weights.",
-    "--model=MLP": "Or ManualMLP, ConvNet, ManualConvNet, or your own my_file.Mine. It goes before its options.",
-    "--data=MNISTDataModule": "Or FashionMNISTDataModule, FilesDataModule, CSVDataModule or IDXDataModule.",
+    "--model=MLP": "Or ManualMLP, ConvNet, ManualConvNet or my_file.Mine, before its options.",
+    "--data=MNISTDataModule": "Or FashionMNISTDataModule, or one of those below.",
 }
 
 

@@ -7,7 +7,7 @@ from lightning.pytorch import Callback
 from mnist_lit.cli import process, signals
 from mnist_lit.core.text import printable
 from mnist_lit.report import terminal
-from mnist_lit.runs.fitting import is_first_process
+from mnist_lit.runs.homes import is_first_process
 from mnist_lit.runs.run import Run
 
 

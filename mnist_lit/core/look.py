@@ -59,7 +59,7 @@ def mass_offsets(images: Array) -> Array:
 
 
 def class_sketches(images: Array, codes: Array) -> tuple[str, ...]:
-    """Coarse mean images of the commonest classes, as hexadecimal bytes, from square images (n, H, H)."""
+    """Coarse means of the commonest classes of images (n, H, H), as hexadecimal bytes."""
     if images.shape[1] != images.shape[2]:
         return ()
     coarse, counts = _coarse(images).reshape(len(images), -1), np.bincount(codes)
@@ -72,10 +72,8 @@ def seems_transposed(images: Array, sketches: tuple[str, ...]) -> bool:
     """Whether most images (n, H, H) are clearly more like some class once they are transposed."""
     if not sketches or len(images) < 10:
         return False
-    coarse, known = (
-        _coarse(images),
-        _normalized(np.array([list(bytes.fromhex(s)) for s in sketches], float)),
-    )
+    coarse = _coarse(images)
+    known = _normalized(np.array([list(bytes.fromhex(s)) for s in sketches], float))
     as_given, turned = (
         (_normalized(view.reshape(len(view), -1)) @ known.T).max(1)
         for view in (coarse, coarse.swapaxes(1, 2))

@@ -31,7 +31,8 @@ def matching_scale(
     if known := stated or images.scale:
         return _checked(images, known)
     low, high = images.value_range
-    own_mean, own_std = float(sample.mean(dtype=float)), float(sample.std(dtype=float))
+    own_mean = float(sample.mean(dtype=float))
+    own_std = float(sample.std(dtype=float))
 
     def contrast(scale: Scale) -> float:
         return own_std / (scale[1] - scale[0]) / std

@@ -15,8 +15,8 @@ from mnist_lit.core.errors import UserError
 from mnist_lit.core.image_format import ImageFormat
 from mnist_lit.core.image_set import ImageSet
 from mnist_lit.core.text import note
-from mnist_lit.data.base import Part
 from mnist_lit.data.idx_modules import IDXFolder
+from mnist_lit.data.split_data import Part
 from mnist_lit.sources.idx import find_splits, labels_beside
 
 DEBIAN_FOLDER = Path("/usr/share/datasets/fashion-mnist")

@@ -7,7 +7,8 @@ from typing import Any
 from mnist_lit.core.errors import UserError, require
 from mnist_lit.core.image_format import ImageFormat
 from mnist_lit.core.image_set import ImageSet
-from mnist_lit.data.base import ImageDataModule, Part
+from mnist_lit.data.base import ImageDataModule
+from mnist_lit.data.split_data import Part
 from mnist_lit.sources.read import pick, read_images, read_parts
 from mnist_lit.sources.reading import Parts, Reading
 

@@ -71,11 +71,11 @@ class FastPath:
         epoch = self._epoch
         with engine.running():
             while room > 0 and time.perf_counter() < deadline:
-                count = engine.how_many(min(room, epoch.most_at_once))
-                batches, noise = (
-                    epoch.next_batches(count),
-                    self.learner.noise(count, epoch.loader.batch_size),
-                )
+                # All but the compiled engine gather their batches first, a block at most.
+                block = epoch.block_batches if engine.is_exact else room
+                count = engine.how_many(min(room, epoch.most_at_once, block))
+                batches = epoch.next_batches(count)
+                noise = self.learner.noise(count, epoch.loader.batch_size)
                 logits = engine.run(Steps(batches, noise, self._schedule.advance(count)))
                 self.record(logits, batches.labels[batches.rows].view(count, -1))
                 trainer_loop.count_updates(trainer, count)

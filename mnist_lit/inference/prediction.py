@@ -24,7 +24,7 @@ class Prediction:
     sources: list[str]  # A picture's path, a line number from 1, or an index from 0.
     files: list[str]  # The data file of a line or index.
     notes: list[str]  # Empty, "blank", "no writing", or why a picture could not be read.
-    seen: Array  # (up to 200, H, W) or, in colour, (…, 3, H, W): the first images as the model saw them
+    seen: Array  # (up to 200, [3,] H, W): the first images as the model saw them
     seen_as: list[tuple[int, Array]]  # For each of those, its entry and its probabilities.
     ids: tuple[str, list[str]] | None = None  # The tables' own id column.
 

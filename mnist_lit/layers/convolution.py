@@ -13,7 +13,7 @@ class Convolution(nn.Conv2d, Layer):
         self.to(memory_format=torch.channels_last)  # The faster layout, on the CPU and the GPU.
 
     def forward(self, x: Tensor) -> Tensor:
-        # Z[n, o, p] = Σ over i and offsets u of X[n, i, stride · p + u] K[o, i, u]   (N, out, H′, W′)
+        # Z[n, o, p] = Σ over i and offsets u of X[n, i, stride · p + u] K[o, i, u]
         return F.conv2d(_channels_last(x), self.weight, None, self.stride, self.padding)
 
     def parameter_gradients(self, dz: Tensor, x: Tensor) -> tuple[Tensor]:

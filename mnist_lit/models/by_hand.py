@@ -1,6 +1,7 @@
 """Training with the layers' own backward passes, and no autograd."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 import torch
 from lightning.pytorch import Callback
@@ -12,7 +13,9 @@ from mnist_lit import trainer_loop
 from mnist_lit.core.errors import require
 from mnist_lit.engines.step import laid_out_like
 from mnist_lit.engines.watchers import has_gradient_hooks, has_hooks
+from mnist_lit.layers.batch_norm import BatchNorm
 from mnist_lit.layers.layer import Layer
+from mnist_lit.layers.max_pool import MaxPool
 from mnist_lit.layers.network import Network
 from mnist_lit.models.classifier import Classifier
 
@@ -39,7 +42,8 @@ class ByHand(Classifier):
     def hand_over(self, step: tuple[Tensor, Tensor, Sequence[Tensor], float] | None) -> None:
         if step is not None:
             self.check_it_can_follow()
-            logits, gradients = self.gradients(*step)
+            with _only_watching([self, self.network, *self.network.children()]):
+                logits, gradients = self.gradients(*step)
             self.record(logits[None], step[1][None])
             for parameter, gradient in zip(
                 self.parameters(), self._averaged(gradients), strict=True
@@ -73,6 +77,14 @@ class ByHand(Classifier):
             f"{name} runs no autograd, so a module's backward hook would never be called. "
             "Hook its parameters instead.",
         )
+        require(
+            all(
+                layer.training
+                for layer in network.children()
+                if isinstance(layer, BatchNorm | MaxPool)
+            ),
+            f"{name} derives batch norm and pooling as they are in training. Call train() on it.",
+        )
 
     def _averaged(self, gradients: Sequence[Tensor]) -> Sequence[Tensor]:
         """The mean over processes, in one all-reduce. DDP averages only what autograd makes."""
@@ -103,6 +115,32 @@ class ByHand(Classifier):
 
     def on_fit_start(self) -> None:
         self.check_it_can_follow()
+
+
+@contextmanager
+def _only_watching(modules: list[nn.Module]) -> Iterator[None]:
+    """Refuse a forward hook that replaces a value, which the backward passes would not know of."""
+
+    def watching(hook: Callable[..., object]) -> Callable[..., None]:
+        def call(*args: object) -> None:
+            cure = "Write the change as a layer, or use MLP or ConvNet."
+            require(
+                hook(*args) is None,
+                "a forward hook replaces a value, and hand-derived gradients cannot follow that. "
+                f"{cure}",
+            )
+
+        return call
+
+    tables = [t for m in modules for t in (m._forward_pre_hooks, m._forward_hooks) if t]
+    before = [dict(table) for table in tables]
+    for table in tables:
+        table.update({key: watching(hook) for key, hook in table.items()})
+    try:
+        yield
+    finally:
+        for table, hooks in zip(tables, before, strict=True):
+            table.update({key: hook for key, hook in hooks.items() if key in table})
 
 
 def _set_gradient(parameter: Tensor, gradient: Tensor) -> None:

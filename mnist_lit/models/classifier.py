@@ -39,6 +39,9 @@ class Classifier(ImageModel):
         self._logits: list[Tensor] = []
         self._fast_path: FastPath | None = None
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {**super().__getstate__(), "_fast_path": None}  # It holds threads and addresses.
+
     # The step. The Trainer and every engine run this.
 
     def loss(

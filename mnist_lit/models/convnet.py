@@ -61,15 +61,14 @@ class ConvolutionalClassifier(Classifier):
         h, layers = self.hparams, list[Layer]()
         channels, height, width = image_format.shape
         # Batch norm needs two values a channel, so no step shrinks an image to one pixel.
-        side, stride = (
-            h["first_kernel"],
-            h["first_stride"] if max(height, width) > h["first_stride"] else 1,
-        )
+        side = h["first_kernel"]
+        stride = h["first_stride"] if max(height, width) > h["first_stride"] else 1
         for stage in h["stages"]:
             strided = stride > 1  # A stride has already shrunk this stage.
             for n, outputs in enumerate(stage, 1):
                 layers.append(Convolution(channels, outputs, side, stride))
-                height, width = math.ceil(height / stride), math.ceil(width / stride)
+                height = math.ceil(height / stride)
+                width = math.ceil(width / stride)
                 # Pooling first leaves batch norm and the activation a quarter of the values.
                 if n == len(stage) and not strided and min(height, width) >= 4:
                     layers.append(MaxPool(2))

@@ -23,7 +23,8 @@ from mnist_lit.models.by_hand import ByHand
 AUTOGRAD_TOLERANCE = 1e-10
 DIFFERENCE_TOLERANCE = 1e-5
 _PROBES = 12  # Entries of each parameter that are nudged.
-# A nudge that crosses a corner, of a ReLU or a maximum, spoils the difference; a smaller one then misses it.
+# A nudge that crosses a corner, of a ReLU or a maximum, spoils the difference; a smaller one then
+# misses it.
 _STEPS = (1e-5, 1e-6, 1e-7)
 
 
@@ -76,7 +77,9 @@ def check_layers() -> list[Check]:
         "mean pooling": (MeanPool(), images),
         "batch norm": (BatchNorm(2), images),
     }
-    z, labels, loss = _random(rows), torch.randint(rows[1], rows[:1]), CrossEntropy(0.1)
+    z = _random(rows)
+    labels = torch.randint(rows[1], rows[:1])
+    loss = CrossEntropy(0.1)
     return [
         *(
             check
@@ -124,7 +127,9 @@ def _compare(
     checks, by_autograd = [], torch.autograd.grad(loss(), list(named.values()))
     for (name, tensor), hand, auto in zip(named.items(), by_hand, by_autograd, strict=True):
         # Below this size, the rounding of the loss itself would pass for an error.
-        size, claimed, difference = max(float(auto.abs().max()), 1e-4), hand.detach().flatten(), 0.0
+        size = max(float(auto.abs().max()), 1e-4)
+        claimed = hand.detach().flatten()
+        difference = 0.0
         for n in (int(claimed.abs().argmax()), *torch.randperm(len(claimed))[:_PROBES].tolist()):
             entry, least = tensor.detach()[np.unravel_index(n, tensor.shape)], math.inf
             for step in _STEPS:

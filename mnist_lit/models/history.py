@@ -95,7 +95,9 @@ class History(nn.Module):
         trainer = model.trainer
         mine = rows.only(rows.rows[trainer.global_rank :: trainer.world_size])
         self.evaluation.reset()
-        self.evaluation.add(model.logits_of(mine).to(model.device), mine.labels[mine.rows])
+        self.evaluation.add(
+            model.logits_of(mine).to(model.device), mine.labels[mine.rows].to(model.device)
+        )
 
     def _evaluated(self, trainer: Trainer) -> dict[str, float]:
         loss, accuracy = self.evaluation.result()

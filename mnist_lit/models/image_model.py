@@ -91,10 +91,8 @@ class ImageModel(LightningModule, ABC):
     @torch.no_grad()
     def logits_of(self, rows: Rows) -> Tensor:
         """(N, classes) in float32 on the CPU, outside the Trainer's loops."""
-        modes, like = (
-            {module: module.training for module in self.modules()},
-            next(self.parameters()),
-        )
+        modes = {module: module.training for module in self.modules()}
+        like = next(self.parameters())
         self.eval()
         size = max(
             1, _BATCH_VALUES // max(rows.pixels[0].numel(), len(self.image_format.class_names))

@@ -79,7 +79,7 @@ def find_characters(ink: Array, strokes: Array, confidence: Confidence) -> list[
 
 
 def _may_be_one(pieces: list[Mark]) -> bool:
-    """Whether they fill one character's box, close together, and are not side by side at its height."""
+    """Whether they lie close together in one character's box, and are not all as tall as it."""
     whole = sum(pieces[1:], pieces[0])
     if not 1 < len(pieces) < 9 or whole.width > 1.2 * whole.height:
         return False
@@ -98,11 +98,10 @@ def _marks(ink: Array, strokes: Array) -> tuple[Array, list[Mark]]:
     left, top, width, height = (boxes[:, n] for n in range(4))
     right, bottom, size = left + width, top + height, np.maximum(width, height)
     mass = np.bincount(parts[strokes], ink[strokes], count)
-    at_sides, at_ends = (left == 0) | (right == ink.shape[1]), (top == 0) | (bottom == ink.shape[0])
-    off_across, off_down = (
-        np.abs((left + right) / ink.shape[1] - 1),
-        np.abs((top + bottom) / ink.shape[0] - 1),
-    )
+    at_sides = (left == 0) | (right == ink.shape[1])
+    at_ends = (top == 0) | (bottom == ink.shape[0])
+    off_across = np.abs((left + right) / ink.shape[1] - 1)
+    off_down = np.abs((top + bottom) / ink.shape[0] - 1)
     off_centre = np.maximum(off_across * at_sides, off_down * at_ends)
     weight = (
         mass
@@ -171,7 +170,8 @@ def _cost_of_joining(piece: Mark, other: Mark, usual: int) -> float:
             and (piece.height < 0.85 * both.height or -across > 0.9 * min(piece.width, other.width))
             else np.inf
         )
-    # The two strokes of a 4: close together, and no wider than one character, with one of them short.
+    # The two strokes of a 4: close together, and no wider than one character, with one of them
+    # short.
     is_short = piece.height < 0.75 * both.height and both.width < 0.95 * both.height
     return 0.9 if is_short and across < 0.12 * height and down < 0.1 * height else np.inf
 

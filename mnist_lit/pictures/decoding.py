@@ -4,10 +4,12 @@ import io
 import math
 import os
 import re
+import struct
 import warnings
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cache
+from itertools import islice
 from pathlib import Path
 from typing import IO
 
@@ -47,8 +49,8 @@ def is_picture(path: Path) -> bool:
         return file.read(4).startswith((b"\x89PNG", b"\xff\xd8\xff"))
 
 
-def holds_pictures(folder: Path) -> bool:
-    return any(_walk(str(folder), "", depth=8))
+def holds_pictures(folder: Path, least: int = 1) -> bool:
+    return any(islice(_walk(str(folder), "", depth=8), least - 1, None))
 
 
 def in_folder(folder: Path, may_be_empty: bool = False, depth: int = 8) -> list[str]:
@@ -87,6 +89,11 @@ def read_grey(picture: Picture, name: str) -> Array:
 
 def read_at_size(picture: Picture, name: str, size: tuple[int, int]) -> tuple[Array, bool]:
     """(1 or 3, H, W) uint8 of the picture's middle, and whether it had another size."""
+    if (
+        not isinstance(picture, io.IOBase)
+        and (pixels := _read_small(str(picture), size)) is not None
+    ):
+        return pixels, False
     with _opened(picture, name) as opened:
         if min(opened.size) > 4 * max(size):
             opened.draft(None, (2 * max(size),) * 2)
@@ -96,6 +103,41 @@ def read_at_size(picture: Picture, name: str, size: tuple[int, int]) -> tuple[Ar
         return np.frombuffer(plain.tobytes(), np.uint8).reshape(*size, -1).transpose(
             2, 0, 1
         ), is_resized
+
+
+def _read_small(path: str, size: tuple[int, int]) -> Array | None:
+    """A plain JPEG or PNG of the right size. Pillow takes longer to open one than this to decode
+    it.
+    """
+    import cv2  # It takes a while to import.
+
+    if max(size) > 256:
+        return None
+    with suppress(OSError, cv2.error), open(path, "rb", buffering=0) as file:  # noqa: PTH123
+        data = file.read(2**16)
+        if data.startswith(b"\x89PNG"):
+            is_plain = (
+                data[16:25] == struct.pack(">IIB", *size[::-1], 8)
+                and data[25] in (0, 2)
+                and data[-8:-4] == b"IEND"
+            )
+            is_plain = is_plain and b"tRNS" not in data and b"eXIf" not in data
+        else:
+            frame = data[(start := data.find(b"\xff\xc0")) + 5 : start + 10]
+            is_plain = (
+                data.startswith(b"\xff\xd8")
+                and data.endswith(b"\xff\xd9")
+                and b"\xff\xe1" not in data[:start]
+            )
+            is_plain = is_plain and frame in (
+                struct.pack(">HHB", *size, channels) for channels in (1, 3)
+            )
+        pixels = (
+            cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED) if is_plain else None
+        )
+        if pixels is not None and pixels.shape[:2] == size:
+            return pixels.reshape(*size, -1).transpose(2, 0, 1)[::-1]  # OpenCV has blue first.
+    return None
 
 
 def _walk(folder: str, prefix: str, depth: int) -> Iterator[str]:

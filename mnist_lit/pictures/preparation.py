@@ -36,7 +36,7 @@ def prepare(
     image_format: ImageFormat,
     classify: Callable[[Array], Array],
 ) -> Prepared:
-    """`classify` gives probabilities for images (n, C, H, W). It judges where to part characters."""
+    """`classify` gives probabilities for images (n, C, H, W), to judge where characters part."""
     look, (channels, *_), size = image_format.look, image_format.shape, image_format.shape[1:]
     if look.kind == "scene" or image_format.resized or channels > 1:
         pixels = decoding.read_at_size(picture, name, size)[0][None]
@@ -75,7 +75,7 @@ def prepare(
 
 
 def _as_it_is(grey: Array, look: Look) -> Array | None:
-    """A picture of the model's size, bright on 0, if at most its place differs from the training's."""
+    """A picture of the model's size, bright on 0, if it needs no more than centring."""
     is_light = bool(np.median(corners(grey)) > 0.5)
     image = 1 - grey if is_light else grey
     if np.sort(corners(image))[1] > 0.1 or (

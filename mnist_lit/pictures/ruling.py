@@ -9,7 +9,7 @@ _RULING_ANGLES = np.arange(-12, 12.1, 0.5)  # Degrees.
 
 
 def without_ruling(ink: Array) -> tuple[Array, float]:
-    """Remove thin straight lines that cross the whole picture. Return the strength of several too."""
+    """Remove thin straight lines that cross the picture. Of several, return the strength too."""
     if min(ink.shape) < 64:
         return ink, 0.0
     across = _ruling(ink)

@@ -48,10 +48,8 @@ def _measures(grey: Array, ink: Array, character: Character) -> tuple[float, flo
 
     margin = round(max(0.5 * max(down, across), 3 * width + 3))
     around = tuple(slice(max(0, side.start - margin), side.stop + margin) for side in own)
-    halo, step = (
-        np.ones((2 * round(0.4 * width) + 3,) * 2, np.uint8),
-        max(1, min(ink[around].shape) // 50),
-    )
+    halo = np.ones((2 * round(0.4 * width) + 3,) * 2, np.uint8)
+    step = max(1, min(ink[around].shape) // 50)
     is_ground = (
         cv2.dilate((ink[around] > 0.4 * darkness).astype(np.uint8), halo)[::step, ::step] == 0
     )

@@ -1,21 +1,17 @@
-# Five convolutions on Fashion-MNIST, with flips and shifts, in about five minutes.
+# Four convolutions on Fashion-MNIST, with flips and shifts, in about five minutes.
 model:
   class_path: ConvNet
   init_args:
-    stages: [[32, 32], [64, 64], [128]]
+    stages: [[32], [64, 64], [128]]
     first_kernel: 3
-    hidden: []
-    activation: gelu
-    optimizer: muon
     weight_decay: 0.05
     label_smoothing: 0.1
     mirror: true
 data:
   class_path: FashionMNISTDataModule
   init_args:
-    batch_size: 256
     val_fraction: 0
     flip: true
     shift: 1
 trainer:
-  max_epochs: 13
+  max_epochs: 22

@@ -9,16 +9,14 @@ import numpy as np
 
 from mnist_lit.core.image_set import Array, ImageSet, to_unit
 from mnist_lit.report import page
-from mnist_lit.report.sheet import data_url
 from mnist_lit.report.scores import Evaluation
+from mnist_lit.report.sheet import data_url
 from mnist_lit.report.tables import csv_text
 
-WRONG, CONFLICT, COPY, LEAK = (
-    "wrong label",
-    "copy with another label",
-    "copy",
-    "also in the test split",
-)
+WRONG = "wrong label"
+CONFLICT = "copy with another label"
+COPY = "copy"
+LEAK = "also in the test split"
 _SHOWN = 300  # Pictures of each problem.
 
 
@@ -86,8 +84,10 @@ class Audit:
     def summary(self) -> str:
         counts = Counter({problem: len(rows) for problem, rows in self.found.items()})
         return (
-            f"Of {len(self.rows):,} rows, {counts[WRONG]:,} have a label that a model trained without them disagrees with.\n"
-            f"{counts[COPY] + counts[CONFLICT]:,} have a copy, {counts[CONFLICT]:,} of them with another label. "
+            f"Of {len(self.rows):,} rows, {counts[WRONG]:,} have a label that a model trained "
+            "without them disagrees with.\n"
+            f"{counts[COPY] + counts[CONFLICT]:,} have a copy, {counts[CONFLICT]:,} of them with "
+            "another label. "
             f"{counts[LEAK]:,} are also in the test split."
         )
 

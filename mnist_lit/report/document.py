@@ -75,7 +75,7 @@ class Report:
 
 
 def combined(kind: str, reports: dict[Any, Report], facts: dict[str, Any]) -> Report:
-    """Of several "seeds", "folds" or "runs": each one's accuracy, their spread, and their ensemble."""
+    """Of several "seeds", "folds" or "runs": each one's accuracy, and their ensemble's."""
     members = list(reports.values())
     history = [
         {key: mean(e[key] for e in epochs) for key in epochs[0] if all(key in e for e in epochs)}
@@ -137,7 +137,8 @@ def _warnings(split: str, scores: dict[str, Any]) -> list[str]:
     notes = []
     if scores["partial"]:
         notes.append(
-            f"This report is partial: it covers {scores['total']:,} of the {scores['available']:,} {split} rows."
+            f"This report is partial: it covers {scores['total']:,} of the "
+            f"{scores['available']:,} {split} rows."
         )
     if scores["interval"][0] <= scores["majority_accuracy"] < 1:
         notes.append(

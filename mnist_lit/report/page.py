@@ -10,8 +10,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from mnist_lit.core.image_set import Array, to_unit
 from mnist_lit.report import plots, terminal
-from mnist_lit.report.sheet import data_url
 from mnist_lit.report.scores import Evaluation
+from mnist_lit.report.sheet import data_url
 
 _FIRST, _MISTAKES, _CONFUSIONS = 18, 27, 10
 _LARGEST_MATRIX = 100  # Classes. Past this, only the commonest confusions are listed.

@@ -50,7 +50,8 @@ def score(evaluation: Evaluation) -> dict[str, Any]:
         confusion = (
             np.bincount(pairs, counts, len(names) ** 2).astype(int).reshape(len(names), -1).tolist()
         )
-    confidence, outcome = torch.from_numpy(evaluation.confidence), torch.from_numpy(is_right)
+    confidence = torch.from_numpy(evaluation.confidence)
+    outcome = torch.from_numpy(is_right)
     return {
         **brief_score(evaluation),
         "correct": (correct := int(right.sum())),
@@ -98,10 +99,8 @@ def _mean_auc(evaluation: Evaluation, classes: Array) -> float | None:
     """One class against the rest, over the classes that occur."""
     if len(classes) < 2:
         return None
-    labels, scores = (
-        torch.from_numpy(evaluation.labels),
-        torch.from_numpy(evaluation.log_probabilities),
-    )
+    labels = torch.from_numpy(evaluation.labels)
+    scores = torch.from_numpy(evaluation.log_probabilities)
     areas = [
         binary_auroc(scores[:, n].double().exp(), labels == n, validate_args=False)
         for n in classes.tolist()

@@ -24,7 +24,8 @@ def welch_interval(first: Sequence[float], second: Sequence[float]) -> tuple[flo
     freedom = sum(spreads) ** 2 / (
         spreads[0] ** 2 / (len(first) - 1) + spreads[1] ** 2 / (len(second) - 1)
     )
-    difference, half = mean(second) - mean(first), student_t(freedom) * math.sqrt(sum(spreads))
+    difference = mean(second) - mean(first)
+    half = student_t(freedom) * math.sqrt(sum(spreads))
     return difference - half, difference + half
 
 

@@ -4,7 +4,6 @@ import os
 from pathlib import Path
 from typing import Any
 
-from mnist_lit.core.bars import tqdm
 from mnist_lit.core.copies import rows_in
 from mnist_lit.core.errors import require
 from mnist_lit.core.output import refuse_overwriting, write_output
@@ -12,7 +11,13 @@ from mnist_lit.report.audit import Audit
 from mnist_lit.report.document import out_of_fold
 from mnist_lit.runs import folder, trust
 from mnist_lit.runs.evaluation import held_out
-from mnist_lit.runs.members import Member, how_many_at_once, require_one_process, train_together
+from mnist_lit.runs.members import (
+    Member,
+    how_many_at_once,
+    require_one_process,
+    train_together,
+    waves,
+)
 from mnist_lit.runs.preparing import prepare
 from mnist_lit.runs.process_state import borrowed_process
 from mnist_lit.runs.request import Paths, Request
@@ -75,15 +80,10 @@ def audit(
             "data.test_each_epoch": False,
             "trainer.limit_val_batches": 0,
         }
-        with tqdm(total=count, desc="Auditing", unit="fold", leave=False) as bar:
-            for start in range(0, count, at_once):
-                plans = [
-                    changed_to(values, {**fixed, "data.fold": [n, count]})
-                    for n in range(count)[start : start + at_once]
-                ]
-                train_together(members := [Member(settings, plan, data) for plan in plans])
-                folds += [held_out(member.model, member.data) for member in members]
-                bar.update(len(members))
+        for numbers in waves(list(range(count)), at_once, "Auditing"):
+            plans = [changed_to(values, {**fixed, "data.fold": [n, count]}) for n in numbers]
+            train_together(members := [Member(settings, plan, data) for plan in plans])
+            folds += [held_out(member.model, member.data) for member in members]
 
         data.hides_test, in_test = False, None
         if data.test_images is not None:

@@ -56,7 +56,8 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
         raise UserError(f"cannot read {path}: {error.strerror}.") from error
     except Exception as error:  # A damaged pickle can raise almost anything.
         raise UserError(
-            f"{path} is truncated or damaged, or is not a checkpoint of plain tensors and settings. "
+            f"{path} is truncated or damaged, or is not a checkpoint of plain tensors and "
+            "settings. "
             "Nothing in it was run."
         ) from error
     saved_state.ours(checkpoint, str(path))

@@ -10,8 +10,10 @@ from torch import Tensor
 from mnist_lit.core.labels import is_uneven
 from mnist_lit.data.base import ImageDataModule
 
-_MOST_LOPSIDED = 0.12  # The share of what tells classes apart that may lie between left and right.
+# The share of what tells classes apart that may lie between left and right.
+_MOST_LOPSIDED = 0.17
 _SMALL = 5000  # Rows. Under this, several small models beat one large one.
+_ROWS_TO_CHOOSE_BY = 500  # The rate ends at 0, so a few rows pick a better epoch only by luck.
 
 
 def choose_recipe(
@@ -20,58 +22,52 @@ def choose_recipe(
     """Settings for any model, and options for a convolutional one. `effort` scales the length."""
     image_format, labels = data.training_format, data.train_images.labels
     assert labels is not None
-    rows, side = len(data.rows["train"]), math.sqrt(image_format.height * image_format.width)
+    rows = len(data.rows["train"])
+    side = math.sqrt(image_format.height * image_format.width)
     is_ink, is_small = image_format.look.kind == "ink", rows < _SMALL
-    is_natural = not is_ink and _may_mirror(data)
+    flips = not is_ink and _may_mirror(data)
 
-    # Characters can be bent a long way, and there is always more to learn from that.
-    if is_ink:
-        distortions = {
-            "shift": side / 14,
-            "rotate": 12,
-            "zoom": 0.12,
-            "shear": 0.15,
-            "elastic": side / 40,
-        }
+    distortions: dict[str, float] = {"shift": side / 16}
+    if is_ink:  # Characters can be bent a long way, and there is always more to learn from that.
+        distortions |= {"rotate": 12, "zoom": 0.12, "shear": 0.15, "elastic": side / 40}
     elif is_small:
-        distortions = {"shift": side / 14, "rotate": 10, "zoom": 0.1, "flip": is_natural}
-    else:
-        distortions = {"shift": side / 16, "flip": is_natural}
+        distortions |= {"rotate": 10, "zoom": 0.15, "erase": 0.3, "gamma": 0.2}
     # The images that training sees grow slowly with the data, and shrink with their size.
-    seen = effort * 130_000 * (rows / 1000) ** 0.25 * min(1, (40 / side) ** 2)
-    epochs = max(2, min(round(seen / rows), round(effort * (300 if is_ink else 40))))
-    settings = {
-        "model": {
-            "init_args": {
-                "optimizer": "adamw",
-                "lr": 0.005,
-                "weight_decay": 0.05,
-                "label_smoothing": 0.1,
-                "mirror": is_natural,
-            }
-        },
-        "data": {
-            "init_args": {
-                "batch_size": 32 if rows < 800 else 64 if is_small else 128,
-                "balance": is_uneven(np.bincount(labels.codes).tolist()),
-                **{
-                    name: value if isinstance(value, bool) else round(value, 2)
-                    for name, value in distortions.items()
-                },
-            }
-        },
-        "trainer": {"max_epochs": epochs},
-        "seeds": 3 if is_small and not is_ink else None,
+    seen = (
+        effort
+        * 130_000
+        * (rows / 1000) ** 0.25
+        * min(1, (40 / side) ** 2)
+        * (0.7 if is_small else 1)
+    )
+    model = {"optimizer": "adamw", "lr": 0.005, "label_smoothing": 0.1, "mirror": flips}
+    model["weight_decay"] = 0.3 if is_small and not is_ink else 0.05
+    options = {
+        "batch_size": 32 if rows < 800 else 64 if is_small else 128,
+        "balance": is_uneven(np.bincount(labels.codes).tolist()),
+        "choose_epoch": len(data.split("val")) >= _ROWS_TO_CHOOSE_BY,
+        "flip": flips,
+        **{name: round(value, 2) for name, value in distortions.items()},
     }
-    width = 16 if is_ink or is_small else 32
-    stages = [[width], [2 * width] * (width // 16), [4 * width] * 2]
-    # Large images are first shrunk by a stride, and by more stages.
-    stages = [[width]] * max(0, round(math.log2(side / 32))) + stages
+    settings = {
+        "model": {"init_args": model},
+        "data": {"init_args": options},
+        "trainer": {"max_epochs": max(2, min(round(seen / rows), 150))},
+        "seeds": 3 if is_small else None,
+    }
+
+    stages = (
+        [[16], [32], [64, 64]]
+        if is_ink
+        else [[16], [32], [64]]
+        if is_small
+        else [[32], [64, 64], [128, 128]]
+    )
     network = {
-        "stages": stages,
+        "stages": [[16]] * max(0, round(math.log2(side / 32))) + stages,
         "first_kernel": 3,
         "hidden": [],
-        "head": "flatten" if is_ink else "mean",
+        "head": "flatten" if is_ink or is_small else "mean",
         "optimizer": "adamw" if is_small else "muon",
     }
     return settings, network
@@ -79,11 +75,12 @@ def choose_recipe(
 
 def in_words(values: dict[str, Any]) -> str:
     """The recipe's main points, from settings under the names of their flags."""
-    names = ("shift", "rotate", "zoom", "shear", "elastic", "flip", "erase")
+    names = ("shift", "rotate", "zoom", "shear", "elastic", "flip", "erase", "gamma")
     distortions = ", ".join(name for name in names if values[f"data.{name}"]) or "no distortions"
     parts = [
         f"{values['model']} {values.get('model.stages', '')}".strip(),
-        f"{values['trainer.max_epochs']} epochs of {values['model.optimizer']} in batches of {values['data.batch_size']}",
+        f"{values['trainer.max_epochs']} epochs of {values['model.optimizer']} in batches of "
+        f"{values['data.batch_size']}",
         distortions,
         *(["classes drawn equally often"] if values["data.balance"] else []),
         *([f"an ensemble of {values['seeds']}"] if (values["seeds"] or 0) > 1 else []),
@@ -102,19 +99,18 @@ def _may_mirror(data: ImageDataModule) -> bool:
     outlines = F.adaptive_avg_pool2d((images[..., 1:] - images[..., :-1]).abs().mean(1), (8, 8))
     shares = []
     for maps in (grey, outlines):
-        whole, lopsided = (
-            _between_classes(part.flatten(1), labels) for part in (maps, (maps - maps.flip(2)) / 2)
+        whole, by_chance = _between_classes(maps.flatten(1), labels)
+        lopsided, lopsided_by_chance = _between_classes(
+            (maps - maps.flip(2)).flatten(1) / 2, labels
         )
-        shares.append(lopsided / max(whole, 1e-12))
-    return max(shares) < _MOST_LOPSIDED
+        if whole > 2 * by_chance:  # Otherwise the means say nothing about the classes.
+            shares.append((lopsided - lopsided_by_chance) / (whole - by_chance))
+    return max(shares, default=1) < _MOST_LOPSIDED
 
 
-def _between_classes(values: Tensor, labels: Tensor) -> float:
-    """The variance of the classes' means, less two standard errors more than chance gives."""
-    counts = labels.bincount().clamp(min=1)[:, None]
-    centred = values - values.mean(0)
+def _between_classes(values: Tensor, labels: Tensor) -> tuple[float, float]:
+    """The sum of squares between the classes' means, and what chance alone would make it."""
+    counts, centred = labels.bincount().clamp(min=1)[:, None], values - values.mean(0)
     means = centred.new_zeros(len(counts), values.shape[1]).index_add_(0, labels, centred) / counts
-    by_chance = (len(counts) - 1) * float((centred - means[labels]).square().mean(0).sum())
-    return (
-        float((counts * means.square()).sum()) - by_chance * (1 + 1 / math.sqrt(len(counts)))
-    ) / len(labels)
+    within = float((centred - means[labels]).square().sum()) / max(1, len(labels) - len(counts))
+    return float((counts * means.square()).sum()), (len(counts) - 1) * within

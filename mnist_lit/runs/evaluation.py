@@ -1,6 +1,7 @@
 """Measure a model, and write its report. `fit` and `test` share this."""
 
 import shlex
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -96,11 +97,12 @@ def weights_fact(checkpoint: dict[str, Any], path: Path) -> dict[str, str]:
 def publish(report: Report, home: Path) -> Path:
     """Write a report in its run's folder, unless that holds one on other rows. Return where."""
     try:
-        is_other = (home / REPORT).is_file() and Run(home).report.get(
-            "rows_fingerprint"
-        ) != report.content.get("rows_fingerprint")
+        old = Run(home).report if (home / REPORT).is_file() else {}
     except UserError:  # A damaged report is written again.
-        is_other = False
+        old = {}
+    if "search" in old and "search" not in report.facts:
+        report = replace(report, facts={**report.facts, "search": old["search"]})
+    is_other = old and old.get("rows_fingerprint") != report.content.get("rows_fingerprint")
     return write_report(report, folder.claim(home, "test") if is_other else home)
 
 
@@ -160,7 +162,8 @@ def _leak_notes(training: ImageDataModule, measured: Split, name: str) -> list[s
     ):
         return []
     return [
-        f"{shared:,} of the {len(measured):,} {name} rows also occur in the training data, so the accuracy may be too high."
+        f"{shared:,} of the {len(measured):,} {name} rows also occur in the training data, so the "
+        "accuracy may be too high."
     ]
 
 

@@ -22,7 +22,7 @@ TOLERANCE = 1e-4
 
 
 def export(*paths: str | os.PathLike[str], model: type | str | None = None) -> float:
-    """Write the runs, as an ensemble, to the last path. Return the largest difference from PyTorch."""
+    """Write the runs, as an ensemble, to the last path. Return its difference from PyTorch."""
     *runs, file = paths
     require(
         bool(runs) and Path(file).suffix.lower() == ".onnx",
@@ -36,7 +36,7 @@ def export(*paths: str | os.PathLike[str], model: type | str | None = None) -> f
 
 
 class _WithScaling(nn.Module):
-    """Pixels (N, H·W·C), as a row of the training file holds them, to probabilities (N, classes)."""
+    """From rows (N, H·W·C) as the training file holds them to probabilities (N, classes)."""
 
     def __init__(self, ensemble: Ensemble) -> None:
         super().__init__()

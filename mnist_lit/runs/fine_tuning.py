@@ -68,7 +68,8 @@ def start_from(run: Run, model: Classifier, data: ImageDataModule) -> None:
         is_output = name.rpartition(".")[0] == last and tensor.shape[:1] == (len(own.class_names),)
         require(
             old.keys() == new.keys() and old[name].shape[is_output:] == tensor.shape[is_output:],
-            f"the network of {run} has other layers or sizes. Leave the model's options as they were.",
+            f"the network of {run} has other layers or sizes. Leave the model's options as they "
+            "were.",
         )
         with torch.no_grad():
             for ours, theirs in pairs if is_output else [(..., ...)]:

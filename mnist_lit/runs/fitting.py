@@ -1,34 +1,17 @@
 """`mnist_lit.fit`: one model, several seeds, folds, or the rest of any of these."""
 
 import os
-import shlex
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
-from pathlib import Path
+from contextlib import nullcontext
 from typing import Any
 
-from lightning.pytorch.utilities import rank_zero_only
-
-from mnist_lit.core.bars import tqdm
 from mnist_lit.core.errors import require
-from mnist_lit.core.text import note
-from mnist_lit.data.base import ImageDataModule
-from mnist_lit.models import saved_state
-from mnist_lit.models.calibration import calibrate
-from mnist_lit.report.document import Report, combined
 from mnist_lit.runs import folder, resuming
-from mnist_lit.runs.checkpoints import write_checkpoint
-from mnist_lit.runs.evaluation import evaluate, publish, settings_facts, weights_fact
-from mnist_lit.runs.members import Member, how_many_at_once, train_together
+from mnist_lit.runs.fit_job import FitJob
+from mnist_lit.runs.homes import holding, new_folder
 from mnist_lit.runs.preparing import prepare
 from mnist_lit.runs.process_state import borrowed_process
-from mnist_lit.runs.progress import Lines, describe
-from mnist_lit.runs.progress_made import RUN_KEY, ProgressMade
-from mnist_lit.runs.recording import BestAndLast, Record
 from mnist_lit.runs.request import Paths, Request
 from mnist_lit.runs.run import Run
-from mnist_lit.runs.settings import Settings
-from mnist_lit.runs.stored_settings import changed_to, differences, flatten
 
 
 def fit(
@@ -51,205 +34,30 @@ def fit(
     request = Request.of(arguments, preset, config, options)
     with borrowed_process():
         if ckpt_path is None:
-            settings, data = prepare(request)
-            require(settings.space is None, "a search space is for `mnist-lit tune`.")
-            if not settings.values["init_from"]:  # That changes how the data is taken.
-                data.check()  # A fault in the data should leave no folder.
-            with new_folder(settings.values) as home:
-                return Fit(settings, settings.values, data, home).run()
-        require(
-            preset is None,
-            "a run keeps its recipe when it resumes, so --preset has no meaning here.",
-        )
-        stored = Run(ckpt_path, request.model)
-        is_search = stored.path.is_dir() and (stored.path / folder.SEARCH).exists()
-        require(
-            not is_search or (stored.path / folder.CONFIG).exists(),
-            f"{stored} is a search. Resume it with `mnist-lit tune --ckpt_path`.",
-        )
-        with holding(stored.home) if stored.home else nullcontext():
-            settings, changed = resuming.resumed_settings(
-                resuming.settings_to_resume(stored), request
-            )
-            with nullcontext(stored.home) if stored.home else new_folder(settings.values) as home:
-                return Fit(
-                    settings, settings.values, settings.build()[1], home, stored, changed
-                ).run()
+            return _start(request)
+        require(preset is None, "a run keeps its recipe when it resumes, so it takes no --preset.")
+        return _resume(Run(ckpt_path, request.model), request)
 
 
-@contextmanager
-def new_folder(values: dict[str, Any]) -> Iterator[Path]:
-    """Of several processes, the first claims the folder, and the others never write."""
-    logs = Path(values["trainer"]["default_root_dir"] or "") / folder.LOGS
-    home = folder.claim(logs, "version") if is_first_process() else logs
-    with holding(home):
-        yield home
+def _start(request: Request) -> Run:
+    settings, data = prepare(request)
+    require(settings.space is None, "a search space is for `mnist-lit tune`.")
+    if not settings.values["init_from"]:  # That changes how the data is taken.
+        data.check()  # A fault in the data should leave no folder.
+    with new_folder(settings.values) as home:
+        return FitJob(settings, data, home).run()
 
 
-def holding(home: Path) -> Any:
-    return folder.writing(home) if is_first_process() else nullcontext()
-
-
-def is_first_process() -> bool:
-    return getattr(rank_zero_only, "rank", 0) == 0 and os.environ.get("NODE_RANK", "0") == "0"
-
-
-class Fit:
-    def __init__(
-        self,
-        settings: Settings,
-        values: dict[str, Any],
-        data: ImageDataModule,
-        home: Path,
-        stored: Run | None = None,
-        changed: set[str] | None = None,
-    ) -> None:
-        self.settings, self.values, self.data, self.home = settings, values, data, home
-        self.stored, self.changed = stored, changed or set()
-        self.kind = "seeds" if values["seeds"] else "folds" if values["folds"] else None
-        self.facts: dict[str, Any] = {}  # More for the report.
-        self.notes: list[str] = []
-        self._records: dict[Member, Record] = {}
-
-    def run(self) -> Run:
-        try:
-            reports = self._train_all()
-        except KeyboardInterrupt:
-            if is_first_process() and (self.home / folder.CONFIG).exists():
-                note(
-                    f"Interrupted. Go on with: {shlex.join(['mnist-lit', 'fit', '--ckpt_path', str(self.home)])}"
-                )
-            raise
-        facts = settings_facts(self.values, self.home)
-        report = combined(self.kind, reports, facts) if self.kind else reports[0]
-        report.facts.update(self.facts)
-        report.notes.extend(self.notes)
-        written = publish(report, self.home) if is_first_process() else self.home
-        if written != self.home:
-            note(
-                f"The test rows are not those of the run's own report, so this one is in {written}."
-            )
-        return Run(self.home if self.home.exists() else Path(), self.settings.request.model)
-
-    def _train_all(self) -> dict[int, Report]:
-        plans, reports = self._plans(), dict[int, Report]()
-        at_once = min(len(plans), how_many_at_once(self.settings))
-        if (
-            self.stored
-            and self.kind
-            and (first := next(iter(self.stored.members.values()))) is not self.stored
-        ):
-            self.data.restore_from(first.last)  # New seeds get the split of the old ones.
-        if self.kind == "folds":
-            self.data.check_folds(len(plans))
-        is_shown = at_once > 1 and self.values["trainer"]["enable_progress_bar"] is not False
-        with tqdm(
-            total=len(plans), desc="Training", unit="model", leave=False, disable=not is_shown
-        ) as bar:
-            for start in range(0, len(plans), at_once):
-                wave = {
-                    n: self._member(n, plans[n], at_once > 1)
-                    for n in list(plans)[start : start + at_once]
-                }
-                to_train = [member for member in wave.values() if self._has_work(member)]
-                if to_train and not start and is_first_process():
-                    describe(
-                        to_train[0].model,
-                        to_train[0].data,
-                        to_train[0].trainer.strategy.root_device.type,
-                    )
-                train_together(to_train)
-                for n, member in wave.items():
-                    reports[n] = self._report(member, member in to_train)
-                    if self.kind and member.path and is_first_process():
-                        publish(reports[n], member.path)
-                        bar.clear()
-                        note(
-                            f"{self.kind[:-1].capitalize()} {n} is done ({len(reports)} of {len(plans)})."
-                        )
-                bar.update(len(wave))
-        return reports
-
-    def _plans(self) -> dict[int, dict[str, Any]]:
-        """The settings of each model, by its seed or its fold."""
-        values, first = self.values, self.values["seed_everything"]
-        if self.kind == "seeds":
-            return {
-                n: changed_to(values, {"seed_everything": n, "seeds": None})
-                for n in range(first, first + values["seeds"])
-            }
-        if self.kind == "folds":
-            count = values["folds"]
-            return {
-                n: changed_to(values, {"data.fold": [n, count], "folds": None})
-                for n in range(count)
-            }
-        return {0: values}
-
-    def _member(self, n: int, values: dict[str, Any], has_company: bool) -> Member:
-        path = self.home / f"{self.kind[:-1]}_{n}" if self.kind else self.home
-        stored = (
-            self.stored if not self.kind else Run(path) if self.stored and path.exists() else None
-        )
-        record = Record(values, {self.home: self.values, path: values})
-        lines = Lines(f"{path.name.replace('_', ' ')}  " if has_company else "")
-        callbacks = [record, lines, BestAndLast(path, [path, self.home])]
-        stored = (
-            stored
-            if stored
-            and stored.last_path
-            and (stored.path.is_file() or (path / folder.LAST).exists())
-            else None
-        )
-        member = Member(
-            self.settings, values, self.data, path, callbacks, stored, has_bar=not has_company
-        )
-        self._records[member] = record
-        return member
-
-    def _has_work(self, member: Member) -> bool:
-        if member.stored is None:
-            return True
-        # A seed that an earlier extension never reached still has its old limits.
-        limits = {f"trainer.{name}" for name in ("max_epochs", "max_steps", "max_time")}
-        behind = limits & set(differences(flatten(member.stored.settings), flatten(member.values)))
-        if not resuming.has_nothing_to_do(member.stored, member.values, self.changed | behind):
-            return True
-        member.model.load_state_dict(member.stored.last["state_dict"])
-        if is_first_process() and member.stored.finished:
-            note("The run is already finished. A higher --trainer.max_epochs extends it.")
-        elif is_first_process():
-            note("The run has used up its time. A higher --trainer.max_time lets it go on.")
-        return False
-
-    def _report(self, member: Member, has_trained: bool) -> Report:
-        model, trainer, record = member.model, member.trainer, self._records.pop(member)
-        progress = record.progress or (member.stored and ProgressMade.of(member.stored.last))
-        shortfall = progress.shortfall(member.values) if progress else None
-        # Only the first process is sure to see the run folder.
-        run = (
-            Run(member.path)
-            if member.path and is_first_process() and member.path.exists()
-            else None
-        )
-        saved = run and run.last_path and (run.chosen, run.chosen_path)
-        facts = {"weights": "final", **settings_facts(member.values, member.path)}
-        if saved := trainer.strategy.broadcast(saved):
-            model.load_state_dict(saved[0]["state_dict"])
-            model.temperature = saved_state.ours(saved[0])["temperature"]
-            facts |= weights_fact(*saved) if saved[1].name == folder.BEST.name else {}
-        if has_trained or model.temperature is None:
-            calibrate(model, member.data)
-            model.temperature = trainer.strategy.broadcast(model.temperature)
-            if run and saved:
-                _stamp(run, model.temperature, shortfall is None)
-        return evaluate(trainer, model, member.data, member.data, facts, shortfall)
-
-
-def _stamp(run: Run, temperature: float | None, is_finished: bool) -> None:
-    """Add what is known only after training to the checkpoints that hold the chosen weights."""
-    for path, checkpoint in {run.chosen_path: run.chosen, run.last_path: run.last}.items():
-        if path and checkpoint["global_step"] == run.chosen["global_step"]:
-            checkpoint[saved_state.KEY]["temperature"] = temperature
-            checkpoint[RUN_KEY]["finished"] = is_finished
-            write_checkpoint(path, checkpoint)
+def _resume(stored: Run, request: Request) -> Run:
+    is_search = (stored.path / folder.SEARCH).is_file()
+    require(
+        not is_search or (stored.path / folder.CONFIG).exists(),
+        f"{stored} is a search. Resume it with `mnist-lit tune --ckpt_path`.",
+    )
+    with holding(stored.home) if stored.home else nullcontext():
+        values = resuming.settings_to_resume(stored)
+        settings, changed = resuming.resumed_settings(values, request)
+        _, data, _ = settings.build()
+        # A checkpoint that lies in no run folder goes on in a new one.
+        with nullcontext(stored.home) if stored.home else new_folder(settings.values) as home:
+            return FitJob(settings, data, home, stored, changed).run()

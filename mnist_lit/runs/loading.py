@@ -33,12 +33,13 @@ class Ensemble(Predictor):
             require(
                 (other.transposed, other.look.light_ground)
                 == (ours.transposed, ours.look.light_ground),
-                "the runs see their images turned or inverted differently, so they cannot predict together.",
+                "the runs see their images turned or inverted differently, so they cannot "
+                "predict together.",
             )
 
     @torch.inference_mode()
     def probabilities(self, images: Array) -> Array:
-        batch = torch.from_numpy(images)
+        batch = torch.from_numpy(images).contiguous()
         each = [model.evaluate(batch.to(model.dtype)).float().softmax(1) for model in self.models]
         return (sum(each[1:], each[0]) / len(each)).numpy()
 
@@ -62,7 +63,8 @@ def load_model(run: Run) -> Classifier:
             model.load_state_dict(checkpoint["state_dict"])
     except (KeyError, TypeError, AttributeError, RuntimeError, StopIteration, ValueError) as error:
         raise UserError(
-            f"{run.chosen_path}: its weights and settings do not make a {cls.__name__}. It is damaged, or the class has changed."
+            f"{run.chosen_path}: its weights and settings do not make a {cls.__name__}. It is "
+            "damaged, or the class has changed."
         ) from error
     return model.eval()
 
@@ -83,7 +85,8 @@ def model_class(run: Run) -> type[Classifier]:
         return getattr(mnist_lit, name)  # type: ignore[no-any-return]
     if run.model is None:
         raise UserError(
-            f"{run.chosen_path} holds a {name!r}, which is none of {', '.join(trust.MODEL_CLASSES)}, "
+            f"{run.chosen_path} holds a {name!r}, which is none of "
+            f"{', '.join(trust.MODEL_CLASSES)}, "
             f"so nothing was imported.\nIf you trust that class, name it again: --model={name}"
         )
     try:

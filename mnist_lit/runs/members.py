@@ -1,7 +1,7 @@
 """Train several models on the same data: seeds, folds and trials all go through here."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from lightning.pytorch import Callback, Trainer
 
+from mnist_lit.core.bars import tqdm
 from mnist_lit.core.cores import usable_cores
 from mnist_lit.core.errors import require
 from mnist_lit.data.base import ImageDataModule
@@ -119,10 +120,20 @@ def require_one_process(settings: Settings, command: str) -> None:
     )
 
 
+def waves(
+    numbers: list[int], at_once: int, job: str, is_hidden: bool = False
+) -> Iterator[list[int]]:
+    """The models that train together, under a progress bar."""
+    with tqdm(total=len(numbers), desc=job, unit="model", leave=False, disable=is_hidden) as bar:
+        for start in range(0, len(numbers), at_once):
+            yield (wave := numbers[start : start + at_once])
+            bar.update(len(wave))
+
+
 def train_together(
     members: Sequence[Member], train: Callable[[Member], None] = Member.train
 ) -> None:
-    """Share the cores out. The members are built beforehand, since building draws random numbers."""
+    """Share the cores out. Members are built beforehand, since that draws random numbers."""
     if len(members) < 2:
         for member in members:
             train(member)

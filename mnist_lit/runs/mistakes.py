@@ -1,4 +1,4 @@
-"""One line for a mistyped setting, in place of jsonargparse's account of each type that it tried."""
+"""One line for a mistyped setting, in place of jsonargparse's account of every type."""
 
 import argparse
 import difflib
@@ -16,7 +16,8 @@ from mnist_lit.core.errors import UserError
 from mnist_lit.runs import trust
 
 _UNKNOWN_OPTION = re.compile(
-    r"(?:[Oo]ption|[Kk]ey) '([\w.+]+)' is not (?:accepted|expected)|does not accept option '([\w.+]+)'|[Uu]nrecognized arguments: --([\w.+-]+)"
+    r"(?:[Oo]ption|[Kk]ey) '([\w.+]+)' is not (?:accepted|expected)|does not accept option "
+    r"'([\w.+]+)'|[Uu]nrecognized arguments: --([\w.+-]+)"
 )
 _UNKNOWN_CLASS = re.compile(r"Expected a dot import path string: (\w+)|has no attribute '(\w+)'")
 _KINDS = {"callbacks": Callback, "logger": Logger, "profiler": Profiler}
@@ -78,7 +79,8 @@ def _one_line(message: str, config: Namespace) -> str:
         if known:
             return f"--{key}: there is no class {name}.{_nearest(name, known)}"
     if found := re.search(
-        r"No module named '[\w.]+'|the following arguments are required: [\w.]+|[Oo]ption '[\w.]+' is required|[\w ]+ does not exist: \S+",
+        r"No module named '[\w.]+'|the following arguments are required: [\w.]+|[Oo]ption "
+        r"'[\w.]+' is required|[\w ]+ does not exist: \S+",
         message,
     ):
         return f"--{key}: {found[0]}." if key else f"{found[0]}."
@@ -89,7 +91,8 @@ def _one_line(message: str, config: Namespace) -> str:
         wanted = ", ".join(dict.fromkeys(choices)) or " or ".join(
             kind for kind in kinds if kind != "NoneType"
         )
-        return f"--{key} cannot be {values[0][:80]}{f': it takes {wanted}' if wanted else ''}.{_nearest(values[0], choices, hint='')}"
+        takes, nearest = wanted and f": it takes {wanted}", _nearest(values[0], choices, hint="")
+        return f"--{key} cannot be {values[0][:80]}{takes}.{nearest}"
     return message.partition(" Does not validate against")[0][:300]
 
 

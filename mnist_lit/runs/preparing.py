@@ -36,7 +36,7 @@ def prepare(
             recipe["model"]["init_args"] |= (
                 {"optimizer": network["optimizer"]} if source else network
             )
-        if is_single or settings.values["folds"]:
+        if is_single or source or settings.values["folds"]:
             recipe["seeds"] = None
         own: dict[str, Any] = {"model": settings.values["model"]["class_path"]}
         settings = Settings(base := [*base[1:], own, recipe], silent)

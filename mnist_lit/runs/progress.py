@@ -72,7 +72,7 @@ class Lines(Callback):
     on_train_end = on_train_epoch_start
 
 
-def describe(model: Classifier, data: ImageDataModule, device: str) -> None:
+def describe(model: Classifier, data: ImageDataModule, trainer: Trainer) -> None:
     """Say what was read, and what is about to be trained."""
     sources = {
         "Train": data.train_images,
@@ -82,6 +82,7 @@ def describe(model: Classifier, data: ImageDataModule, device: str) -> None:
     for name, images in sources.items():
         if images:
             note(f"{name:<6} {printable(images.summary())}")
+    device = trainer.strategy.root_device.type
     weights = sum(parameter.numel() for parameter in model.parameters())
     note(
         f"{type(model).__name__} with {weights:,} weights on {device}: "

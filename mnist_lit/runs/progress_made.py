@@ -31,10 +31,8 @@ class ProgressMade:
 
     def limits(self, settings: dict[str, Any]) -> dict[str, tuple[int, int]]:
         """For each limit that is set, what has been done and what is allowed."""
-        done, trainer = (
-            {"max_epochs": self.epochs, "max_steps": self.steps},
-            settings.get("trainer", {}),
-        )
+        done = {"max_epochs": self.epochs, "max_steps": self.steps}
+        trainer = settings.get("trainer", {})
         return {
             name: (count, trainer[name])
             for name, count in done.items()
@@ -50,7 +48,8 @@ class ProgressMade:
         extent = " and ".join(
             f"{done:,} of {limit:,} {name[4:]}" for name, (done, limit) in limits.items()
         )
-        return f"{'max_time ended it' if self.timed_out else 'it stopped'} after {extent or f'{self.steps:,} steps'}"
+        cause = "max_time ended it" if self.timed_out else "it stopped"
+        return f"{cause} after {extent or f'{self.steps:,} steps'}"
 
 
 def stored_settings(checkpoint: dict[str, Any]) -> dict[str, Any] | None:

@@ -137,6 +137,8 @@ def validation_score(figures: dict[str, float]) -> float:
 
 
 def _can_choose(data: ImageDataModule) -> bool:
+    if not data.choose_epoch:
+        return False
     split = data.split("val")
     counts = split.labels[split.rows].unique(return_counts=True)[1].cpu().numpy()
     if len(counts) and is_uneven(

@@ -82,7 +82,8 @@ def settings_to_resume(run: Run) -> dict[str, Any]:
         )
         require(
             bool(run.settings),
-            f"{run.last_path} is not from `mnist-lit fit`. Resume it with Trainer.fit(ckpt_path=...).",
+            f"{run.last_path} is not from `mnist-lit fit`. Resume it with "
+            "Trainer.fit(ckpt_path=...).",
         )
     trust.untrusted(run.settings)
     return run.settings

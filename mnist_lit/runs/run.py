@@ -21,7 +21,7 @@ class Run:
     def __init__(
         self, path: "str | os.PathLike[str] | Run", model: type | str | None = None
     ) -> None:
-        """Open a run folder or a checkpoint file. `model` is the class of a network of one's own."""
+        """Open a run folder or a checkpoint. `model` is the class of a network of one's own."""
         self.path: Path = Path(path)
         self.model: type | str | None = model or (path.model if isinstance(path, Run) else None)
         require(
@@ -61,7 +61,7 @@ class Run:
         if not (path := self.folder / REPORT).is_file():
             cure = "Write one with `mnist-lit test`."
             if (self.folder / layout.CONFIG).is_file() and self.shortfall:
-                cure = f"It is not finished: {self.shortfall}. Resume it with `mnist-lit fit --ckpt_path`."
+                cure = f"It is not finished: {self.shortfall}. Resume it with --ckpt_path."
             raise UserError(f"{self.path} has no {REPORT}. {cure}")
         try:
             report: dict[str, Any] = json.loads(path.read_bytes())
@@ -108,7 +108,7 @@ class Run:
 
     @property
     def chosen_path(self) -> Path:
-        """The weights that stand for a single run: the best on validation data, or else the last."""
+        """A single run's weights: the best on validation data, or else the last."""
         if (path := self._first_of(layout.BEST, layout.LAST)) is None:
             raise UserError(
                 f"{self.path} holds no {layout.LAST}. Name a run folder or a checkpoint file."

@@ -32,11 +32,9 @@ def starting_point(flat: dict[str, Any]) -> dict[str, Any]:
 
 def usual_space(start: dict[str, Any]) -> Space:
     """A space around the settings that the search starts from."""
-    rate, batch, is_sgd = (
-        start["model.lr"],
-        start["data.batch_size"],
-        start["model.optimizer"] == "sgd",
-    )
+    rate = start["model.lr"]
+    batch = start["data.batch_size"]
+    is_sgd = start["model.optimizer"] == "sgd"
     space: Space = {
         "model.lr": {"low": rate / 20, "high": rate * 5, "log": True},
         "model.momentum": [0, 0.8, 0.9, 0.95] if is_sgd else [0.8, 0.9, 0.95],
@@ -94,7 +92,8 @@ def checked(space: Any, start: dict[str, Any]) -> Space:
         )
         require(
             is_range or (isinstance(entry, list) and bool(entry)),
-            f"the space of {name} must be a list of choices, or {{low: 0.001, high: 0.1, log: true}}.",
+            f"the space of {name} must be a list of choices, or "
+            f"{{low: 0.001, high: 0.1, log: true}}.",
         )
     return flat
 

@@ -1,4 +1,4 @@
-"""LightningCLI's settings, from several sources, with objects that are built when they are needed."""
+"""LightningCLI's settings from several sources, with objects that are built on demand."""
 
 import argparse
 import copy
@@ -171,7 +171,7 @@ class Settings(LightningCLI):
     def build(
         self, values: dict[str, Any] | None = None, path: Path | None = None
     ) -> tuple[Classifier, ImageDataModule, Namespace]:
-        """The model, the data and the Trainer's options, for `values` that may differ in plain options."""
+        """The model, the data and the Trainer's options. `values` may change plain options."""
         config, values = copy.deepcopy(self.config), values or self.values
         for group in ("model", "data"):
             for name, value in values[group].get("init_args", {}).items():

@@ -13,7 +13,7 @@ from mnist_lit.models import saved_state
 from mnist_lit.report.document import Report, combined
 from mnist_lit.runs import folder, trust
 from mnist_lit.runs.evaluation import evaluate, publish, settings_facts, weights_fact, write_report
-from mnist_lit.runs.fitting import is_first_process
+from mnist_lit.runs.homes import is_first_process
 from mnist_lit.runs.loading import Ensemble, load_model
 from mnist_lit.runs.process_state import borrowed_process
 from mnist_lit.runs.progress_made import unfinished
@@ -23,7 +23,10 @@ from mnist_lit.runs.settings import Settings, Source
 from mnist_lit.runs.trainer import make_trainer
 
 _DATA_OPTIONS = "|".join(
-    [*trust.DATA_PATHS, "prefix|label_column|image_shape|pixel_range|transpose|batch_size"]
+    [
+        "train|test|root|labels|test_labels",
+        "prefix|label_column|image_shape|pixel_range|transpose|batch_size",
+    ]
 )
 _TRAINER_OPTIONS = "accelerator|devices|num_nodes|strategy|limit_test_batches|enable_progress_bar"
 _OPTIONS = re.compile(rf"data|data\.({_DATA_OPTIONS})|trainer\.({_TRAINER_OPTIONS})")
@@ -44,10 +47,8 @@ def test(*arguments: Any, data: Any = None, model: type | str | None = None, **o
     )
     require(count > 0, "name a run folder or a checkpoint file.")
     runs = [Run(path, model) for path in arguments[:count]]
-    is_path, is_object = (
-        isinstance(data, str | os.PathLike),
-        not isinstance(data, str | os.PathLike | dict | None),
-    )
+    is_path = isinstance(data, str | os.PathLike)
+    is_object = not isinstance(data, str | os.PathLike | dict | None)
     options |= (
         {"data": data}
         if isinstance(data, dict)
@@ -105,7 +106,8 @@ class _Test:
         base: list[Source] = [trust.vetted(stored, "")] if is_trusted else []
         self.own = Settings(base, Request()) if is_trusted and self.is_other_data else None
         if "data.test" in stated:
-            # A scale, a file of labels or a place among unnamed columns says nothing about another file.
+            # A scale, a file of labels or a place among unnamed columns says nothing about another
+            # file.
             has_header = bool(next(iter(self.models.values())).image_format.arrangement.columns)
             cleared = (
                 "pixel_range",

@@ -1,26 +1,23 @@
 """`mnist_lit.tune`: search on validation data, then train and test the winner once."""
 
 import os
-import shlex
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from mnist_lit.core.errors import needing_extra, require
-from mnist_lit.core.text import note
 from mnist_lit.data.base import ImageDataModule
 from mnist_lit.runs import folder, resuming, search_space
-from mnist_lit.runs.fitting import Fit, holding, new_folder
+from mnist_lit.runs.fit_job import FitJob
+from mnist_lit.runs.homes import holding, new_folder, say_how_to_go_on
 from mnist_lit.runs.members import require_one_process
 from mnist_lit.runs.preparing import prepare
 from mnist_lit.runs.process_state import borrowed_process
 from mnist_lit.runs.request import Paths, Request
 from mnist_lit.runs.run import Run
+from mnist_lit.runs.search import Search
 from mnist_lit.runs.settings import Settings
 from mnist_lit.runs.stored_settings import changed_to, flatten
-
-if TYPE_CHECKING:
-    from mnist_lit.runs.search import Search
 
 DEFAULT_TRIALS = 30
 
@@ -51,8 +48,8 @@ def tune(
     request = Request.of(arguments, preset, config, options)
     with borrowed_process():
         with needing_extra("tune"):
-            from mnist_lit.runs.search import Search
-        _quieten_optuna()
+            import optuna
+        optuna.logging.set_verbosity(optuna.logging.WARNING)
         if ckpt_path is not None:
             with holding(home := Run(ckpt_path).folder):
                 search = Search.read(home)
@@ -95,13 +92,13 @@ def tune(
             return _finish(search, settings, data, home)
 
 
-def _finish(search: "Search", settings: Settings, data: ImageDataModule, home: Path) -> Run:
+def _finish(search: Search, settings: Settings, data: ImageDataModule, home: Path) -> Run:
+    from mnist_lit.runs.trials import Trials  # It needs Optuna.
+
     try:
-        search.run(settings, data, home)
+        Trials(search, settings, data, home).run()
     except KeyboardInterrupt:
-        note(
-            f"Interrupted. Go on with: {shlex.join(['mnist-lit', 'tune', '--ckpt_path', str(home)])}"
-        )
+        say_how_to_go_on("tune", home)
         raise
     # Through the parser again, so that the run is just what its config file repeats.
     winner = changed_to(
@@ -111,7 +108,7 @@ def _finish(search: "Search", settings: Settings, data: ImageDataModule, home: P
         [winner], replace(settings.request, configs=[], overrides=[], known=settings.request.words)
     )
     stored = Run(home, settings.request.model) if (home / folder.CONFIG).exists() else None
-    final = Fit(settings, settings.values, data, home, stored)
+    final = FitJob(settings, data, home, stored)
     final.notes.append(search.verdict())
     final.facts["search"] = {
         "space": search.space,
@@ -120,10 +117,3 @@ def _finish(search: "Search", settings: Settings, data: ImageDataModule, home: P
         "seconds": search.seconds,
     }
     return final.run()
-
-
-def _quieten_optuna() -> None:
-    """It sets its logger's level when it is imported, after `borrowed_process` has."""
-    import optuna
-
-    optuna.logging.set_verbosity(optuna.logging.WARNING)

@@ -62,7 +62,8 @@ def read_listed(table: Path, folder: Path, found: list[str], reading: Reading) -
     """The pictures that a table names, by path, by name or by name without its ending."""
     from mnist_lit.sources import columns, lists, tables
 
-    rows, index = lists.read_rows(table), _index(found, part_named_by(table) or "train")
+    rows = lists.read_rows(table)
+    index = _index(found, part_named_by(table) or "train")
     column = _file_column([cells for _, cells in rows], index)
     assert column is not None
     has_header = not _lookup(index, rows[0][1][column]) and not decoding.has_picture_suffix(

@@ -114,7 +114,8 @@ def _read_array(path: Path, dimensions: tuple[int, ...]) -> Array:
         )
         header = stream.read(4 * count)
         require(len(header) == 4 * count, f"{path} is truncated inside its header.")
-        shape, dtype = struct.unpack(f">{count}I", header), np.dtype(_TYPES[magic[2]])
+        shape = struct.unpack(f">{count}I", header)
+        dtype = np.dtype(_TYPES[magic[2]])
         size = math.prod(shape) * dtype.itemsize
         require(size > 0, f"{path} is empty: its header gives the shape {shape}.")
         limits.check_rows(path, shape[0])

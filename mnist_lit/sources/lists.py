@@ -48,10 +48,8 @@ def as_cells(path: Path, rows: list[Row], has_header: bool) -> Cells:
 
 def with_labels_from(path: Path, images: ImageSet, reading: Reading) -> ImageSet:
     """Label images in their order, or by id where both files have ids."""
-    magic, layout = (
-        first_bytes(path),
-        f"{images.layout.replace('no label column', 'pixels only')}, labels from {path.name}",
-    )
+    magic = first_bytes(path)
+    layout = f"{images.layout.replace('no label column', 'pixels only')}, labels from {path.name}"
     if idx.is_idx(magic) or magic.startswith(b"\x93NUMPY"):
         values = idx.read_idx_labels(path) if idx.is_idx(magic) else numpy_files.read_npy(path)
         return replace(

@@ -41,7 +41,8 @@ def decode_all(
         block = pixels[start : start + _CHUNK]
         return resized, _count_coloured(block)
 
-    starts, pool = range(0, len(pictures), _CHUNK), ThreadPoolExecutor(usable_cores())
+    starts = range(0, len(pictures), _CHUNK)
+    pool = ThreadPoolExecutor(usable_cores())
     try:
         with decoding.quietly():
             progress = tqdm(

@@ -65,6 +65,14 @@ def pick(parts: Parts, part: str) -> ImageSet:
     return parts.get(part, first)
 
 
+def is_folder_of_pictures(folder: Path) -> bool:
+    """Beside data files, a few pictures are only illustrations."""
+    has_files = any(
+        _DATA_FILE.fullmatch(path.name) or "idx3" in path.name for path in folder.iterdir()
+    )
+    return decoding.holds_pictures(folder, least=4 if has_files else 1)
+
+
 def files_read(path: Path) -> list[Path]:
     """The files that reading a source may open."""
     if path.is_dir():
@@ -79,10 +87,8 @@ def files_read(path: Path) -> list[Path]:
 def _read_file(path: Path, reading: Reading) -> Parts:
     if numpy_files.is_npz(path):
         return numpy_files.read_npz(path, reading)
-    magic, wants_labels = (
-        first_bytes(path, 512),
-        reading.labels != "ignored" and not reading.labels_file,
-    )
+    magic = first_bytes(path, 512)
+    wants_labels = reading.labels != "ignored" and not reading.labels_file
     for pattern, kind in _OTHER_FORMATS.items():
         require(not re.match(pattern, magic), f"{path} is {kind}.")
     if idx.is_idx(magic):
@@ -107,18 +113,16 @@ def _read_file(path: Path, reading: Reading) -> Parts:
     try:
         return tables.read_csv(path, reading)
     except UserError:
-        found = (
-            decoding.in_folder(path.parent, may_be_empty=True, depth=3)
-            if magic.count(b"\n") > 1
-            else []
-        )
+        # A list of pictures has a few cells a line.
+        is_narrow = len(re.findall(rb"[,;\t |]", magic)) < 12 * magic.count(b"\n")
+        found = decoding.in_folder(path.parent, may_be_empty=True, depth=3) if is_narrow else []
         if found and folders.lists_pictures(path, found):
             return folders.read_listed(path, path.parent, found, reading)
         raise
 
 
 def _read_folder(folder: Path, reading: Reading) -> Parts:
-    if decoding.holds_pictures(folder) and not idx.find_splits(folder, reading.prefix, depth=0):
+    if is_folder_of_pictures(folder):
         return folders.read_folder(folder, reading)
     files = idx.find_splits(folder, reading.prefix) or _files_by_part(folder)
     if list(files) == ["all"]:

@@ -12,7 +12,7 @@ from mnist_lit.core.limits import MAX_UPLOAD_BYTES
 _LOOPBACK = re.compile(r"(localhost|127\.0\.0\.1|\[::1\])(:\d+)?", re.IGNORECASE)
 _TOO_LARGE = f"the upload is over the limit of {MAX_UPLOAD_BYTES >> 20} MiB."
 _HEADERS = {
-    "Content-Security-Policy": "default-src 'self'; img-src 'self' data: blob:; frame-ancestors 'none'",
+    "Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
 }
 

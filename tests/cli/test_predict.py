@@ -102,10 +102,8 @@ def test_several_runs_average_their_probabilities(cli, refused, small, tables, d
 
 
 def test_an_output_never_replaces_an_input(refused, default_run, tmp_path):
-    table, images = (
-        write_table(tmp_path / "t.csv", *digits("test", 9)),
-        write_idx(tmp_path, "t10k", *digits("test", 9)),
-    )
+    table = write_table(tmp_path / "t.csv", *digits("test", 9))
+    images = write_idx(tmp_path, "t10k", *digits("test", 9))
     Path("link.csv").symlink_to(table)
     for command in (
         ["predict", default_run, table, "--out=link.csv"],

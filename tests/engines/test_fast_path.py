@@ -1,5 +1,6 @@
 """The fast path changes nothing that a user of the Trainer can see."""
 
+import copy
 from itertools import product
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import torch
 from lightning.pytorch.callbacks import ModelCheckpoint
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
-from mnist_lit import MLP, ConvNet, ManualConvNet, ManualMLP, UserError
+from mnist_lit import MLP, ConvNet, ManualConvNet, ManualMLP, MNISTDataModule, UserError
 from mnist_lit.models.history import History
 from tests.training_runs import (
     RANDOMNESS,
@@ -259,10 +260,26 @@ def test_pytorchs_own_hooks_see_every_step(tables, cls, register):
     assert seen == list(range(126))
 
 
-def test_a_manual_module_refuses_a_hook_that_it_would_never_call(tables):
-    (model := ManualMLP()).register_full_backward_hook(lambda *_: None)
-    with pytest.raises(UserError, match="backward hook"):
-        plain_trainer().fit(model, small_data(tables))
+@pytest.mark.parametrize(
+    "register",
+    [
+        lambda model: model.register_full_backward_hook(lambda *_: None),
+        lambda model: model.network.relu1.register_forward_hook(lambda _, x, y: 2 * y),
+    ],
+)
+def test_a_manual_module_refuses_a_hook_that_it_cannot_follow(register):
+    register(model := ManualMLP())
+    with pytest.raises(UserError, match="hook"):
+        plain_trainer().fit(model, MNISTDataModule())
+
+
+def test_a_model_can_be_copied_between_epochs(tables):
+    class Keep(lightning.Callback):
+        def on_train_epoch_end(self, trainer, model):
+            self.copy = copy.deepcopy(model)
+
+    model, _ = train(ManualMLP, small_data(tables), callbacks=(keep := Keep()))
+    assert_identical(model.state_dict(), keep.copy.state_dict())
 
 
 @pytest.mark.parametrize("cls", [MLP, ManualMLP, ConvNet])

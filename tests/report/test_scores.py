@@ -50,16 +50,12 @@ def test_the_reports_figures_agree_with_torchmetrics(default_run):
 
 def test_auc_and_calibration_error_follow_their_definitions(default_run):
     pixels, labels = digits("test", 10_000)
-    probabilities, scores = (
-        load(default_run).predict(pixels).probabilities,
-        report(default_run)["test"],
-    )
+    probabilities = load(default_run).predict(pixels).probabilities
+    scores = report(default_run)["test"]
     areas = [np.mean(p[labels == n, None] > p[labels != n]) for n, p in enumerate(probabilities.T)]
     assert scores["auc"] == pytest.approx(np.mean(areas), abs=1e-6)
-    gaps, bins = (
-        probabilities.max(1) - (probabilities.argmax(1) == labels),
-        (15 * probabilities.max(1)).astype(int),
-    )
+    gaps = probabilities.max(1) - (probabilities.argmax(1) == labels)
+    bins = (15 * probabilities.max(1)).astype(int)
     assert scores["calibration_error"] == pytest.approx(
         np.abs(np.bincount(bins.clip(max=14), gaps)).sum() / 10_000, abs=1e-4
     )

@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -8,8 +9,8 @@ import torch
 import yaml
 
 from mnist_lit import load
-from tests.digits import small_digits
-from tests.training_runs import ROOT, checkpoint, report, version
+from tests.digits import small_digits, write_table
+from tests.training_runs import ROOT, checkpoint, column, report, version
 
 pytestmark = pytest.mark.usefixtures("without_pages")
 STORED = ROOT / "tests" / "stored"
@@ -125,3 +126,28 @@ def test_a_users_own_callback_resumes_once_it_is_restated(
     assert "state it again" in refused(*resume, "--trainer.max_epochs=3")
     cli(*resume, "--trainer.max_epochs=3", flag)
     assert len(report()["history"]) == 3
+
+
+@pytest.mark.parametrize("number", [1, 2])
+def test_a_stored_run_folder_tests_predicts_and_resumes(cli, number):
+    """Two seeds of a ConvNet, on a table in which each image stands twice."""
+    shutil.copytree(STORED / f"run_format_{number}", run := Path("run"))
+    pixels, labels = small_digits("train", 600)
+    write_table(Path("t.csv"), np.tile(pixels, (2, 1, 1)), np.tile(labels, 2))
+    stored, predictions = report(run), (run / "seed_0" / "predictions.csv").read_text()
+    answers = load(run / "seed_0").predict(np.tile(pixels, (2, 1, 1)))
+    rows = np.array(column(predictions, "source"), int) - 2
+    np.testing.assert_allclose(
+        answers.confidences[rows], np.array(column(predictions, "confidence"), float), atol=2e-4
+    )
+    assert "already finished" in cli("fit", "--ckpt_path", run, "--data.train=t.csv")[1]
+    assert report(run)["validation"]["confusion"] == stored["validation"]["confusion"]
+    cli("fit", "--ckpt_path", run, "--data.train=t.csv", "--trainer.max_epochs=4", "--seeds=3")
+    cli("test", run)
+    assert report(run)["rows_fingerprint"] == stored["rows_fingerprint"]  # The split that it had.
+    assert report(run / "seed_0")["history"][:2] == stored_history(number)
+    assert report(run)["validation"]["accuracy"] > stored["validation"]["accuracy"]
+
+
+def stored_history(number):
+    return report(STORED / f"run_format_{number}" / "seed_0")["history"]

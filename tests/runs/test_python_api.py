@@ -30,7 +30,8 @@ class Mine(mnist_lit.Classifier):
     def build_network(self, image_format):
         pixels = image_format.channels * image_format.height * image_format.width
         hidden = [nn.Linear(pixels, self.width), nn.ELU(), nn.Dropout(0.1)]
-        return nn.Sequential(nn.Flatten(), *hidden, nn.Linear(self.width, len(image_format.class_names)))
+        last = nn.Linear(self.width, len(image_format.class_names))
+        return nn.Sequential(nn.Flatten(), *hidden, last)
 """
 
 

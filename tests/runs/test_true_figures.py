@@ -12,7 +12,8 @@ from tests.digits import small_digits, write_table
 from tests.training_runs import assert_identical, checkpoint, report, version, weights
 
 pytestmark = pytest.mark.usefixtures("without_pages")
-STOP = "--trainer.callbacks+={class_path: EarlyStopping, init_args: {monitor: %s, min_delta: 9, patience: %d}}"
+STOP = "--trainer.callbacks+={class_path: EarlyStopping, init_args: {%s}}"
+STOP %= "monitor: %s, min_delta: 9, patience: %d"
 
 
 @pytest.mark.parametrize(

@@ -70,7 +70,10 @@ def product(vectors: int) -> Kernel:
         while rows > 0:
             is_tall = rows > 4 and rows != 8  # Eight rows are two tiles of four.
             # Past the last row, that row is computed again.
-            r1, r2, r3, r5 = min(1, rows - 1), min(2, rows - 1), min(3, rows - 1), min(5, rows - 1)
+            r1 = min(1, rows - 1)
+            r2 = min(2, rows - 1)
+            r3 = min(3, rows - 1)
+            r5 = min(5, rows - 1)
             s0 = s1 = s2 = s3 = s4 = s5 = _zeros()
             if adds:
                 s0, s1 = load_strip(c), load_strip(c + r1 * c_row)
@@ -126,7 +129,8 @@ def sparse_product(vectors: int) -> Kernel:
                 while bits:
                     k = v.lowest_bit(bits)
                     ink = spread(load_one(a_part + k * a_column)) - ground
-                    total, bits = _add(total, ink, load_strip(b_part + k * b_row)), bits & bits - 1
+                    total = _add(total, ink, load_strip(b_part + k * b_row))
+                    bits = bits & bits - 1
                 at, start = at + 2 * marks_word, start + 2 * word_bits
             store_strip(c + i * c_row, total)
 
@@ -157,7 +161,8 @@ def transpose() -> Kernel:
         rows, columns = load_word(args + 32), load_word(args + 40)  # Of the source.
         for i in range(0, rows, LANES):
             for j in range(0, columns, LANES):
-                to, at = target + j * target_row + 4 * i, source + i * source_row + 4 * j
+                to = target + j * target_row + 4 * i
+                at = source + i * source_row + 4 * j
                 if i + LANES <= rows and j + LANES <= columns:
                     v.transpose_block(to, target_row, at, source_row)
                     continue
@@ -200,10 +205,13 @@ def fetch(dtype: str, size: int) -> Kernel:
 
     def kernel(args: int, step: int) -> None:
         target, target_row, slot, picks_slot = _four(args)
-        first, rows, width = load_word(args + 32), load_word(args + 40), load_word(args + 48)
+        first = load_word(args + 32)
+        rows = load_word(args + 40)
+        width = load_word(args + 48)
         source, source_step, source_row, _ = _four(slot)
         for i in range(first, first + rows):
-            to, at = target + (i - first) * target_row, source + step * source_step + i * source_row
+            to = target + (i - first) * target_row
+            at = source + step * source_step + i * source_row
             if picks_slot:
                 picks, picks_step, _, steps = _four(picks_slot)
                 at = source + load_word(picks + step * picks_step + 8 * i) * source_row

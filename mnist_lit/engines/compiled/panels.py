@@ -47,7 +47,8 @@ class Panels:
         """Have a program fill the panels from the tensor, or the tensor from the panels."""
         theirs = Matrix(tensor.data_ptr(), 4 * self.inputs)
         for task, tile in shares(self.inputs, self.outputs, program.tasks):
-            panel, part = self.panel(tile.column).at(tile.row), theirs.at(tile.column, tile.row)
+            panel = self.panel(tile.column).at(tile.row)
+            part = theirs.at(tile.column, tile.row)
             arguments = (
                 (*panel, *part, tile.columns, tile.rows)
                 if inwards

@@ -38,13 +38,11 @@ class Plan:
     def __init__(
         self, rows: int, tasks: int, weights: Sequence[Sequence[Panels]], is_sparse: bool
     ) -> None:
-        """`weights` holds, for each parameter, its own panels and those of the optimizer's memory."""
-        self.program, self.rows, self.weights, self.is_sparse = (
-            Program(tasks),
-            rows,
-            weights,
-            is_sparse,
-        )
+        """`weights` holds each parameter's panels, and those of the optimizer's memory."""
+        self.program = Program(tasks)
+        self.rows = rows
+        self.weights = weights
+        self.is_sparse = is_sparse
         self.slots: dict[str, Array] = {}  # Each tensor's address, step bytes, row bytes and steps.
         self._stored: dict[Node, Matrix] = {}
         self._images: Node | None = None
@@ -84,17 +82,13 @@ class Plan:
         source, read = fused(rule, lambda _: False)
         constants = {node: program.constant(node.key) for node in read if node.op == "constant"}
         for (dz, a), kept in zip(gradients, self.weights, strict=True):
-            x, marks = (
-                self._stored[a],
-                self._marks[1] if a is self._images and self._marks else None,
-            )
+            x = self._stored[a]
+            marks = self._marks[1] if a is self._images and self._marks else None
             a_transposed = _Operand(x.address, 4 * a.by_row, x.row, self.rows, marks)
             for task, share in shares(kept[0].inputs, kept[0].outputs, program.tasks):
                 for start, rows in pieces(share.rows, _UPDATED_ROWS):
-                    tile, dw = (
-                        Tile(share.row + start, rows, share.column, share.columns),
-                        self._scratch[task],
-                    )
+                    tile = Tile(share.row + start, rows, share.column, share.columns)
+                    dw = self._scratch[task]
                     self._multiply(
                         task, dw, a_transposed, Matrix(*self._stored[dz].at(0, tile.column)), tile
                     )
@@ -111,6 +105,7 @@ class Plan:
                         for w in (constants[node].at(0) if node in constants else places[node.key])
                     ]
                     program.call(task, source, rows, tile.columns, *results, *operands)
+        self._stored, self._images = {}, None  # The nodes hold the tensors of the trace.
 
     def _store(self, node: Node) -> Matrix:
         """Have a value computed, after all that it depends on, and return where it then is."""
@@ -217,10 +212,8 @@ class Plan:
         assert images.example is not None
         program, words = self.program, -(-self.rows // self._chunk)
         self._ground = program.constant(float(images.example.flatten()[0])).address
-        by_row, by_column = (
-            program.matrix(self.rows, images.width // 32 + 2),
-            program.matrix(words + 1, images.width),
-        )
+        by_row = program.matrix(self.rows, images.width // 32 + 2)
+        by_column = program.matrix(words + 1, images.width)
         self._marks = (*by_row.at(0), 4, 32), (by_column.address, 4, by_column.row, self._chunk)
         for task, (first, count) in enumerate(self._bands):
             for start, rows in pieces(count, self._chunk):

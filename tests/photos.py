@@ -1,10 +1,5 @@
-"""Draw MNIST test digits as people photograph them, and measure `predict` on each kind.
+"""Draw MNIST test digits as people photograph them."""
 
-python -m benchmarks.photos RUN [--count 200] [--seed 0]
-"""
-
-import argparse
-import tempfile
 from pathlib import Path
 
 import cv2
@@ -12,7 +7,6 @@ import matplotlib
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-import mnist_lit
 from mnist_lit.sources.idx import BUNDLED_MNIST, find_splits, read_idx
 
 KINDS = ("paper", "ruled", "squared", "chalk", "printed", "cropped", "clear", "12-megapixel")
@@ -92,22 +86,3 @@ def write_photos(folder, kind, count, seed=0, split="test"):
     for path, digit, label in zip(paths, images.pixels[:, 0], labels, strict=False):
         draw(kind, digit, label, rng).save(path, quality=85, compress_level=1)
     return paths, [str(label) for label in labels]
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("run")
-    parser.add_argument("--count", type=int, default=200)
-    parser.add_argument("--seed", type=int, default=0)
-    args = parser.parse_args()
-    model = mnist_lit.load(args.run)
-    print("| Kind | Correct |\n|---|---|")
-    for kind in KINDS:
-        with tempfile.TemporaryDirectory() as folder:
-            paths, labels = write_photos(Path(folder), kind, args.count, args.seed)
-            share = np.mean(np.array(model.predict(paths).labels) == labels)
-        print(f"| {kind} | {share:.1%} |", flush=True)
-
-
-if __name__ == "__main__":
-    main()
