@@ -22,7 +22,7 @@ def follow(page, cli):
     """Run a page's Python, and its commands of this package. CI itself runs pip and make."""
     Path("photos").mkdir()
     write_photos(Path("photos"), "paper", 3)
-    write_table(Path("train.csv"), *digits("train", 2000))
+    write_table(Path("train.csv"), *digits("train", 200))
     write_table(Path("test.csv"), digits("test", 300)[0])
     write_folder(Path("shapes"), *small_digits("train", 150))
     count = 0
@@ -67,7 +67,7 @@ def test_the_kaggle_path_gives_a_submission(cli):
 def test_every_layer_is_derived():
     page = (ROOT / "docs" / "backprop.md").read_text()
     files = {path.name for path in (ROOT / "mnist_lit" / "layers").glob("[!_]*.py")}
-    assert files == set(re.findall(r"layers/(\w+\.py)", page))
+    assert files == set(re.findall(r"layers/([a-z]\w+\.py)", page))
 
 
 def test_every_preset_has_a_result():

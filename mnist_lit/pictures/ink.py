@@ -24,7 +24,7 @@ def find_ink(grey: Array) -> tuple[Array, Array] | str:
     ink = _without_shadows(ink)
     peak = _peak(ink)
     if peak < max(_FAINTEST_INK, 7 * noise, min(ruling, 2 * _FAINTEST_INK)):
-        return NO_WRITING if noise > 0.05 else BLANK
+        return NO_WRITING if noise > 0.15 else BLANK
 
     # Lines that were too bent to remove run off the picture, and are mostly fainter than ink.
     floor = max(4 * noise, min(ruling, 0.6 * peak))
@@ -41,10 +41,10 @@ def find_ink(grey: Array) -> tuple[Array, Array] | str:
         ruling and _jump(strokes, ink) <= _FAINTEST_INK
     ):  # The edges of the lines.
         return BLANK
-    if _jump(strokes, grey) <= max(0.03, 0.7 * _FAINTEST_INK * grey.mean()) * min(
-        1, 2 * grey.max()
-    ):
-        return BLANK if peak < 2 * _FAINTEST_INK else NO_WRITING
+    # The grain of paper or a board is as faint as pencil, but it is everywhere.
+    least = 0.1 if strokes.mean() > 0.06 and min(grey.shape) >= 100 else max(0.03, 0.04 * grey.mean())
+    if _jump(strokes, grey) <= least:
+        return BLANK
     return ink, strokes
 
 

@@ -14,6 +14,10 @@ def without_ruling(ink: Array) -> tuple[Array, float]:
         return ink, 0.0
     across = _ruling(ink)
     down = _ruling(np.ascontiguousarray(ink.T)).T
+    if _count(across) > 3 and not down.any():  # Ruled paper may have a margin.
+        down = _ruling(np.ascontiguousarray(ink.T), is_ruled=True).T
+    elif _count(down.T) > 3 and not across.any():
+        across = _ruling(ink, is_ruled=True)
     lines = np.maximum(across, down)
     if not lines.any():
         return ink, 0.0
@@ -31,7 +35,7 @@ def _count(lines: Array) -> int:
     return int(np.count_nonzero(np.diff(is_line, prepend=False) & is_line))
 
 
-def _ruling(ink: Array) -> Array:
+def _ruling(ink: Array, is_ruled: bool = False) -> Array:
     """(H, W) the strength of lines that run roughly along the rows."""
     height, width = ink.shape
     narrow = cv2.resize(ink, (24, height), interpolation=cv2.INTER_AREA)
@@ -56,7 +60,7 @@ def _ruling(ink: Array) -> Array:
     lines = np.count_nonzero(np.diff(is_line, prepend=False) & is_line)
     near_line = np.convolve(is_line, np.ones(5), "same") > 0
     if not lines or not _are_printed(
-        sheared(narrow, angle)[is_line], lines, sheared(ink, angle)[~near_line]
+        sheared(narrow, angle)[is_line], lines, sheared(ink, angle)[~near_line], is_ruled
     ):
         return np.zeros_like(ink)
     level = sheared(ink, angle)
@@ -67,7 +71,7 @@ def _ruling(ink: Array) -> Array:
     return sheared(np.repeat((typical[:, 0] * near_line).reshape(-1, 1), width, axis=1), -angle)
 
 
-def _are_printed(lines: Array, count: int, rest: Array) -> bool:
+def _are_printed(lines: Array, count: int, rest: Array, is_ruled: bool) -> bool:
     """A 1, or the bar of a 7, can cross most of a picture too. A printed line crosses all of it."""
     along = lines.max(0)  # (24,)
     strength = float(np.median(along))
@@ -79,7 +83,8 @@ def _are_printed(lines: Array, count: int, rest: Array) -> bool:
     is_dark = rest > 0.5 * rest.max()
     is_tight = is_dark[:, [0, -1]].any() or is_dark[[0, -1]].any()
     return bool(
-        strength < 0.6 * rest.max()
+        is_ruled
+        or strength < 0.6 * rest.max()
         or (not is_tight and rest.max() > 0.5 * strength)
         or (count > 1 and rest.max() < 0.5 * strength)
     )
