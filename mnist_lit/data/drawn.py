@@ -26,6 +26,10 @@ STYLES = (
         "13 50|50 59|09 99",
         "07 44 60|60 79",
         "31 60|60 59|39 79",
+        "03 70|70 59",
+        "14 80|80 49",
+        "23 60|60 59",
+        "24 50|50 69",
     ),
     (
         "12 40 71 64 19|19 89",
@@ -93,7 +97,8 @@ _CANVAS = 96
 
 def drawn_digits(count: int) -> tuple[Array, Array]:
     """Pixels (count, 1, 28, 28) in 0..255, framed as MNIST's are, and labels. Always the same."""
-    rng, labels = np.random.default_rng(0), np.arange(count) % 10
+    # A flagged 1 has to be learnt against MNIST's many 7s, so 1 is drawn most often.
+    rng, labels = np.random.default_rng(0), np.resize([*range(10), 1, 1], count)
     images = [_drawn(STYLES[label][rng.integers(len(STYLES[label]))], rng) for label in labels]
     return (255 * np.stack(images)[:, None]).round().astype(np.uint8), labels
 

@@ -12,9 +12,9 @@ data:
   class_path: MNISTDataModule
   init_args:
     val_fraction: 0
-    drawn: 15000
+    drawn: 20000
     shift: 1.5
-    rotate: 14
+    rotate: 10
     zoom: 0.18
     shear: 0.2
     elastic: 0.7
