@@ -198,7 +198,7 @@ def folder(bench):
             {
                 "This package": timed(ours, f"read_parts({bench.pictures!r}, Reading())"),
                 "A pass over `ImageFolder`": timed(
-                    theirs, f"for _ in ImageFolder({bench.pictures!r}): pass"
+                    theirs, f"sum(1 for _ in ImageFolder({bench.pictures!r}))"
                 ),
             },
         )

@@ -20,9 +20,8 @@ class Look:
     light_ground: bool = False
     extent: float = 20 / 28  # The figure's longer side, as a share of the frame.
     brightness: float = 0.13  # The mean distance of a pixel from the ground.
-    drift: float = (
-        0.03  # How far the figure's mass may lie from the middle, as a share of the frame.
-    )
+    # How far the figure's mass may lie from the middle, as a share of the frame.
+    drift: float = 0.03
 
     @classmethod
     def of(cls, images: Array) -> Self:

@@ -9,9 +9,8 @@ class Dropout(Layer):
     def __init__(self, share: float, width: int) -> None:
         super().__init__()
         self.share, self.width = share, width
-        self.noise: Tensor | None = (
-            None  # (N, width), any int16 equally likely. None in evaluation.
-        )
+        # (N, width), any int16 equally likely. None in evaluation.
+        self.noise: Tensor | None = None
 
     def mask(self, like: Tensor) -> Tensor:
         """M is 0 for a dropped unit, and 1 / (1 − share) for a kept one."""

@@ -20,8 +20,7 @@ class MaxPool(Layer):
     def backward(self, dy: Tensor, x: Tensor, y: Tensor) -> Tensor:
         # dX is dY at each window's winner, and 0 elsewhere.
         rows, channels, height, width = x.shape
-        winners, values = (
-            t.flatten(2).transpose(1, 2) for t in (self.winners, dy)
-        )  # (N, H′·W′, C)
+        # (N, H′·W′, C)
+        winners, values = (t.flatten(2).transpose(1, 2) for t in (self.winners, dy))
         dx = dy.new_zeros(rows, height * width, channels).scatter_(1, winners, values)
         return dx.view(rows, height, width, channels).permute(0, 3, 1, 2)

@@ -42,7 +42,9 @@ def find_ink(grey: Array) -> tuple[Array, Array] | str:
     ):  # The edges of the lines.
         return BLANK
     # The grain of paper or a board is as faint as pencil, but it is everywhere.
-    least = 0.1 if strokes.mean() > 0.06 and min(grey.shape) >= 100 else max(0.03, 0.04 * grey.mean())
+    least = (
+        0.1 if strokes.mean() > 0.06 and min(grey.shape) >= 100 else max(0.03, 0.04 * grey.mean())
+    )
     if _jump(strokes, grey) <= least:
         return BLANK
     return ink, strokes
@@ -167,9 +169,8 @@ def _contrast(grey: Array, light_ink: bool) -> Array:
         and is_paper[[0, -1]].mean() > 0.7
         and is_paper[:, [0, -1]].mean() > 0.7
     ):
-        return against(np.full_like(grey, paper)).clip(
-            0
-        )  # A drawing or a clean scan, however thick.
+        # A drawing or a clean scan, however thick.
+        return against(np.full_like(grey, paper)).clip(0)
     ink = against(closed(side, cv2.BORDER_REPLICATE))
     # In a tight crop, strokes run along the edge, where they would pass for shadows from outside.
     _, _, boxes, _ = cv2.connectedComponentsWithStats((ink > 0.4 * ink.max()).astype(np.uint8))

@@ -79,9 +79,8 @@ def combined(kind: str, reports: dict[Any, Report], facts: dict[str, Any]) -> Re
     members = list(reports.values())
     history = [
         {key: mean(e[key] for e in epochs) for key in epochs[0] if all(key in e for e in epochs)}
-        for epochs in zip(
-            *(r.facts["history"] for r in members), strict=False
-        )  # Some may stop early.
+        # Some may stop early.
+        for epochs in zip(*(r.facts["history"] for r in members), strict=False)
     ]
     facts = {
         **members[0].facts,

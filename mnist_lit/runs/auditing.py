@@ -25,9 +25,8 @@ from mnist_lit.runs.stored_settings import changed_to, flatten
 from mnist_lit.sources.read import files_read
 
 _FOLDS = 5
-_EFFORT = (
-    0.2  # Of the chosen recipe's length, for each fold. Longer training learns wrong labels too.
-)
+# Of the chosen recipe's length, for each fold. Longer training learns wrong labels too.
+_EFFORT = 0.3
 
 
 def audit(

@@ -20,12 +20,10 @@ class Request:
     data: Any = None  # DATA: a path, or data from Python.
     preset: str | None = None
     configs: list[str] = field(default_factory=list)
-    overrides: list[str | dict[str, Any]] = field(
-        default_factory=list
-    )  # Flags, then options from Python.
-    callbacks: list[Callback] = field(
-        default_factory=list
-    )  # Objects, which no config file can hold.
+    # Flags, then options from Python.
+    overrides: list[str | dict[str, Any]] = field(default_factory=list)
+    # Objects, which no config file can hold.
+    callbacks: list[Callback] = field(default_factory=list)
     model: type | str | None = None  # The class that the user has named.
     known: list[str] = field(default_factory=list)  # What they typed for an earlier stage.
 
@@ -111,9 +109,8 @@ def _dotted(options: dict[str, Any]) -> dict[str, Any]:
             }
         else:
             flat[name] = value
-    return dict(
-        sorted(flat.items(), key=lambda item: "." in item[0])
-    )  # A class goes before its options.
+    # A class goes before its options.
+    return dict(sorted(flat.items(), key=lambda item: "." in item[0]))
 
 
 def _plain(value: Any) -> Any:

@@ -65,9 +65,8 @@ def test(*arguments: Any, data: Any = None, model: type | str | None = None, **o
 
     with borrowed_process():
         tests = [_Test(run, request, data if is_object else None) for run in runs]
-        Ensemble(
-            [model for one in tests for model in one.models.values()]
-        )  # It refuses a mismatch.
+        # It refuses a mismatch.
+        Ensemble([model for one in tests for model in one.models.values()])
         reports = {str(run): one.report() for run, one in zip(runs, tests, strict=True)}
         fingerprints = {report.content.get("rows_fingerprint") for report in reports.values()}
         require(

@@ -21,9 +21,8 @@ _LIKELIEST, _CHARACTERS = 5, 60
 
 def make_app(predictor: Predictor, name: str) -> Guard:
     app = FastAPI(openapi_url=None)
-    workers = ThreadPoolExecutor(
-        max(2, usable_cores())
-    )  # Few, so that large pictures wait their turn.
+    # Few, so that large pictures wait their turn.
+    workers = ThreadPoolExecutor(max(2, usable_cores()))
 
     async def file(request: Request) -> Response:
         return FileResponse(

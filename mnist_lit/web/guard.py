@@ -46,9 +46,8 @@ def _refusal(headers: Headers) -> tuple[int, str] | None:
     host = headers.get("host", "")
     if not _LOOPBACK.fullmatch(host):  # A site can point its own name at this machine.
         return 403, "this server answers only to localhost and 127.0.0.1."
-    is_fetched = (
-        headers.get("sec-fetch-mode", "navigate") != "navigate"
-    )  # A link to the pad is fine.
+    # A link to the pad is fine.
+    is_fetched = headers.get("sec-fetch-mode", "navigate") != "navigate"
     is_foreign = is_fetched and headers.get("sec-fetch-site") not in (None, "same-origin", "none")
     if is_foreign or headers.get("origin", f"http://{host}") != f"http://{host}":
         return 403, "this server does not answer other sites' pages."

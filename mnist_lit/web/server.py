@@ -39,9 +39,8 @@ def serve(
         # asyncio sets this only on sockets that it makes. Without it, each answer waits 40 ms.
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         predictor = load(*runs, model=model)
-        predictor.predict(
-            Image.fromarray(np.eye(64, dtype=np.uint8) * 255)
-        )  # The first answer is slow.
+        # The first answer is slow.
+        predictor.predict(Image.fromarray(np.eye(64, dtype=np.uint8) * 255))
         app = make_app(predictor, ", ".join(Path(run).absolute().name for run in runs))
         print(
             f"The pad is at {(url := f'http://127.0.0.1:{listener.getsockname()[1]}/')}", flush=True

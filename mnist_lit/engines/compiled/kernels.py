@@ -116,14 +116,15 @@ def sparse_product(vectors: int) -> Kernel:
         c, c_row, b, b_row = _four(args)
         a, a_row, a_column, rows = _four(args + 32)
         depth, ground_at, marks, marks_row = _four(args + 64)
-        marks_word, word_bits = load_word(args + 96), load_word(args + 104)
+        marks_word, word_bits, first, last = _four(args + 96)  # The terms that this call adds.
         ground, blank_row = spread(load_one(ground_at)), _zeros()
-        if load_one(ground_at) != 0:
+        if load_one(ground_at) != 0 and first == 0:
             for k in range(depth):
                 blank_row = _add(blank_row, ground, load_strip(b + k * b_row))
         for i in range(rows):
-            total, at, start = blank_row, marks + i * marks_row, 0
-            while start < depth:
+            total = load_strip(c + i * c_row) if first else blank_row
+            at, start = marks + i * marks_row, first
+            while start < last:
                 bits = v.load_32_bits(at) | v.load_32_bits(at + marks_word) << word_bits
                 a_part, b_part = a + i * a_row + start * a_column, b + start * b_row
                 while bits:

@@ -19,6 +19,7 @@ from mnist_lit.engines.compiled.pointwise import EXPRESSIONS, Node, fused
 from mnist_lit.engines.compiled.program import LANES, Matrix, Program, in_whole_vectors
 
 _DEPTH = 256  # Terms of a sum in one call, so that the strip that they read stays in the cache.
+_MARKED_WORDS = 4  # The same for a sparse product, in words of marks. It reads them in pairs.
 _UPDATED_ROWS = 96  # Of a panel at a time, so that their gradient never leaves the cache.
 _PICKED = ("pixels", "labels")  # Inputs that hold the whole split.
 
@@ -234,20 +235,13 @@ class Plan:
         first = a.address + tile.row * a.row
         if a.marks:
             kernel = f"kernel = kernels.sparse_product({in_whole_vectors(tile.columns) // LANES})"
-            marks = a.marks[0] + tile.row * a.marks[1], *a.marks[1:]
-            self.program.call(
-                task,
-                kernel,
-                *c.at(0),
-                *b.at(0),
-                first,
-                a.row,
-                a.column,
-                tile.rows,
-                a.depth,
-                self._ground,
-                *marks,
-            )
+            address, marks_row, word, bits = a.marks
+            left = first, a.row, a.column, tile.rows, a.depth, self._ground
+            for start, depth in pieces(a.depth, _MARKED_WORDS * bits):
+                marks = address + tile.row * marks_row + start // bits * word, marks_row, word, bits
+                self.program.call(
+                    task, kernel, *c.at(0), *b.at(0), *left, *marks, start, start + depth
+                )
             return
         for start, depth in pieces(a.depth, _DEPTH):
             for column, columns in pieces(
