@@ -26,7 +26,7 @@ ROWS = {
     "mnist-cnn": (3, ""),
     "fashion-linear": (5, ""),
     "fashion-mlp": (5, "88.3%, the usual MLP figure"),
-    "fashion-cnn": (2, "94.9%, ResNet-18"),
+    "fashion-cnn": (3, "94.9%, ResNet-18"),
 }
 
 

@@ -42,6 +42,9 @@ def _ruling(ink: Array, is_ruled: bool = False) -> Array:
     thickest = max(ink.shape) // 80 * 2 + 3
     narrow = cv2.morphologyEx(narrow, cv2.MORPH_TOPHAT, np.ones((2 * thickest + 1, 1), np.uint8))
 
+    if np.count_nonzero(narrow.max(0) > 0.025) < 19:  # No line could fill most of a row.
+        return np.zeros_like(ink)
+
     def sheared(image: Array, degrees: float) -> Array:
         slope = np.tan(np.radians(degrees)) * width / image.shape[1]
         shear = np.array([[1, 0, 0], [slope, 1, -slope * (image.shape[1] - 1) / 2]])

@@ -6,7 +6,6 @@ model:
     first_kernel: 3
     weight_decay: 0.05
     label_smoothing: 0.1
-    mirror: true
 data:
   class_path: FashionMNISTDataModule
   init_args:

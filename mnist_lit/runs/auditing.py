@@ -26,7 +26,7 @@ from mnist_lit.sources.read import files_read
 
 _FOLDS = 5
 # Of the chosen recipe's length, for each fold. Longer training learns wrong labels too.
-_EFFORT = 0.3
+_EFFORT = 0.2
 
 
 def audit(

@@ -33,6 +33,10 @@ def decode_all(
     limits.check_unpacked_size(path, 3 * len(pictures) * size[0] * size[1])
     pixels = np.empty((len(pictures), 3, *size), np.uint8)
 
+    # A tiny picture takes less time to decode than to pass Python's lock to another thread.
+    with decoding.quietly():
+        is_tiny = max(decoding.size_of(pictures[0][1], pictures[0][0])) <= _LARGEST_KEPT
+
     def decode(start: int) -> tuple[bool, int]:
         resized = False
         for n, (name, picture) in enumerate(pictures[start : start + _CHUNK], start):
@@ -42,7 +46,7 @@ def decode_all(
         return resized, _count_coloured(block)
 
     starts = range(0, len(pictures), _CHUNK)
-    pool = ThreadPoolExecutor(usable_cores())
+    pool = ThreadPoolExecutor(1 if is_tiny else usable_cores())
     try:
         with decoding.quietly():
             progress = tqdm(
