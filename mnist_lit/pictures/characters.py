@@ -69,7 +69,7 @@ def find_characters(ink: Array, strokes: Array, confidence: Confidence) -> list[
     characters = _characters(marks)
     if _may_be_one(characters):
         whole = sum(characters[1:], characters[0])
-        apart = np.prod([confidence(cut_out(mark).figure) for mark in characters])
+        apart = float(np.prod([confidence(cut_out(mark).figure) for mark in characters]))
         if confidence(cut_out(whole).figure) > min(0.9, apart):
             characters = [whole]
     return [
@@ -123,7 +123,7 @@ def _marks(ink: Array, strokes: Array) -> tuple[Array, list[Mark]]:
     kept = np.flatnonzero(
         ((off_centre <= 0.6) | is_alike | (np.arange(count) == usual)) & (mass > 0.01 * mass[usual])
     )
-    return parts, [Mark((n,), left[n], top[n], right[n], bottom[n], mass[n]) for n in kept]
+    return parts, [Mark((int(n),), left[n], top[n], right[n], bottom[n], mass[n]) for n in kept]
 
 
 def _characters(marks: list[Mark]) -> list[Mark]:

@@ -70,7 +70,9 @@ def _without_shadows(ink: Array) -> Array:
     share = areas[is_inside].sum() / max(1, areas[1:].sum())
     if share < (0.2 if is_inside.sum() > 9 else 0.7):
         return ink
-    depth = cv2.distanceTransform(is_inside.take(parts).astype(np.uint8), cv2.DIST_L2, 3)
+    depth = cv2.distanceTransform(
+        is_inside.take(np.asarray(parts, np.int32)).astype(np.uint8), cv2.DIST_L2, 3
+    )
     side = 2 * round(3 * float(depth.max())) + 5
     return (
         cv2.morphologyEx(ink, cv2.MORPH_TOPHAT, _square(side)) if side < max(ink.shape) / 5 else ink
@@ -81,7 +83,7 @@ def _strokes(ink: Array, weak: float, strong: float) -> Array:
     """A faint stretch counts if it goes on from a dark one."""
     count, parts = cv2.connectedComponents((ink > weak).astype(np.uint8))
     is_kept = np.bincount(parts[ink > max(weak, strong)], minlength=count) > 0
-    return np.asarray(is_kept.take(parts))
+    return np.asarray(is_kept.take(np.asarray(parts, np.int32)))
 
 
 def _is_in_one_piece(strokes: Array) -> bool:

@@ -60,7 +60,7 @@ def _ruling(ink: Array, is_ruled: bool = False) -> Array:
     rough = max(_RULING_ANGLES, key=sharpness)
     angle = max(rough + np.arange(-0.4, 0.41, 0.1), key=sharpness)
     is_line = profile(angle) > 0.025
-    lines = np.count_nonzero(np.diff(is_line, prepend=False) & is_line)
+    lines = int(np.count_nonzero(np.diff(is_line, prepend=False) & is_line))
     near_line = np.convolve(is_line, np.ones(5), "same") > 0
     if not lines or not _are_printed(
         sheared(narrow, angle)[is_line], lines, sheared(ink, angle)[~near_line], is_ruled

@@ -236,11 +236,11 @@ class Plan:
         if a.marks:
             kernel = f"kernel = kernels.sparse_product({in_whole_vectors(tile.columns) // LANES})"
             address, marks_row, word, bits = a.marks
-            left = first, a.row, a.column, tile.rows, a.depth, self._ground
+            whole = first, a.row, a.column, tile.rows, a.depth, self._ground
             for start, depth in pieces(a.depth, _MARKED_WORDS * bits):
                 marks = address + tile.row * marks_row + start // bits * word, marks_row, word, bits
                 self.program.call(
-                    task, kernel, *c.at(0), *b.at(0), *left, *marks, start, start + depth
+                    task, kernel, *c.at(0), *b.at(0), *whole, *marks, start, start + depth
                 )
             return
         for start, depth in pieces(a.depth, _DEPTH):
