@@ -46,6 +46,11 @@ def class_names(cells: Sequence[str]) -> list[str]:
     # macOS stores é as e and an accent.
     names = [unicodedata.normalize("NFC", cell.strip()) for cell in cells]
     values = [value_of(name) for name in names]
+    # An East Asian keyboard types digits in full width. Another script's digits stay as they are.
+    names = [
+        name if value is None else unicodedata.normalize("NFKC", name)
+        for name, value in zip(names, values, strict=True)
+    ]
     all_whole, spelled = all(v is None or v == int(v) for v in values), set(names)
     for n, (name, value) in enumerate(zip(names, values, strict=True)):
         is_float = value is not None and value == int(value) and _WHOLE_FLOAT.fullmatch(name)

@@ -130,6 +130,7 @@ def test_a_label_1_beside_a_blank_margin_is_not_one_hot():
         (["007", "010", "7", "7.0"], ("007", "7", "010")),
         (["7", "7.0", "8.000000e+00", "9,0"], ("7", "8", "9")),
         (["7", "7.0", "7.5", "7.50"], ("7", "7.5", "7.50")),
+        (["9", "\uff19", "\u096f", "8"], ("8", "9", "\u096f")),  # Full-width and Devanagari nines.
     ],
 )
 def test_labels_keep_their_spelling(cells, names):
