@@ -31,7 +31,11 @@ def without_ruling(ink: Array) -> tuple[Array, float]:
 
 
 def _count(lines: Array) -> int:
-    is_line = lines[:, lines.shape[1] // 2] > 0
+    return _runs(lines[:, lines.shape[1] // 2] > 0)
+
+
+def _runs(is_line: Array) -> int:
+    """How many stretches of neighbouring rows are marked."""
     return int(np.count_nonzero(np.diff(is_line, prepend=False) & is_line))
 
 
@@ -60,13 +64,13 @@ def _ruling(ink: Array, is_ruled: bool = False) -> Array:
     rough = max(_RULING_ANGLES, key=sharpness)
     angle = max(rough + np.arange(-0.4, 0.41, 0.1), key=sharpness)
     is_line = profile(angle) > 0.025
-    lines = int(np.count_nonzero(np.diff(is_line, prepend=False) & is_line))
+    lines = _runs(is_line)
     near_line = np.convolve(is_line, np.ones(5), "same") > 0
-    if not lines or not _are_printed(
-        sheared(narrow, angle)[is_line], lines, sheared(ink, angle)[~near_line], is_ruled
-    ):
+    if not lines:
         return np.zeros_like(ink)
     level = sheared(ink, angle)
+    if not _are_printed(sheared(narrow, angle)[is_line], lines, level[~near_line], is_ruled):
+        return np.zeros_like(ink)
     typical = cv2.dilate(
         np.median(level[:, ::4], axis=1, keepdims=True).astype(np.float32),
         np.ones((3, 1), np.uint8),

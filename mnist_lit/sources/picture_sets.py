@@ -9,7 +9,7 @@ import numpy as np
 from mnist_lit.core import limits
 from mnist_lit.core.bars import tqdm
 from mnist_lit.core.cores import usable_cores
-from mnist_lit.core.image_set import Array, ImageSet
+from mnist_lit.core.image_set import ImageSet
 from mnist_lit.core.matching import with_channels
 from mnist_lit.pictures import decoding
 from mnist_lit.sources.reading import Reading
@@ -37,13 +37,13 @@ def decode_all(
     with decoding.quietly():
         is_tiny = max(decoding.size_of(pictures[0][1], pictures[0][0])) <= _LARGEST_KEPT
 
-    def decode(start: int) -> tuple[bool, int]:
+    def decode(start: int) -> tuple[bool, bool]:
         resized = False
         for n, (name, picture) in enumerate(pictures[start : start + _CHUNK], start):
             pixels[n], was_resized = decoding.read_at_size(picture, name, size)
             resized |= was_resized
         block = pixels[start : start + _CHUNK]
-        return resized, _count_coloured(block)
+        return resized, bool((block[:, 1:] != block[:, :1]).any())
 
     starts = range(0, len(pictures), _CHUNK)
     pool = ThreadPoolExecutor(1 if is_tiny else usable_cores())
@@ -76,7 +76,3 @@ def _working_size(pictures: Sequence[tuple[str, decoding.Picture]]) -> tuple[int
     height, width = np.median(sizes, axis=0)
     factor = _WORKING_SIDE / np.sqrt(height * width) if height * width > _LARGEST_KEPT**2 else 1
     return max(1, round(height * factor)), max(1, round(width * factor))
-
-
-def _count_coloured(images: Array) -> int:
-    return int((images[:, 1:] != images[:, :1]).any((1, 2, 3)).sum())
