@@ -8,6 +8,10 @@ class UserError(ValueError):
     """A fault in a file or a setting. The message names the cause and the cure."""
 
 
+class Diverged(UserError):
+    """Training has left the finite numbers."""
+
+
 def require(condition: bool, message: str) -> None:
     if not condition:
         raise UserError(message)

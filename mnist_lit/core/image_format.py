@@ -1,5 +1,6 @@
 """What a model remembers of its training data."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -82,6 +83,10 @@ class ImageFormat:
     def dimensions(self) -> tuple[int, ...]:
         """All that a network's size depends on."""
         return *self.shape, len(self.class_names)
+
+    def rows_at_once(self, values: int = 2**18) -> int:
+        """How many images to evaluate together, so that pixels and logits stay in the cache."""
+        return max(1, values // max(math.prod(self.shape), len(self.class_names)))
 
     @property
     def stored_size(self) -> tuple[int, int]:

@@ -34,10 +34,8 @@ def match(
     """`scale` and `transposed` are what the user has stated about these images, if anything."""
     is_upright = images.scale is not None  # Pictures are, whatever the training files were.
     is_turned = (trained.transposed and not is_upright) if transposed is None else transposed
-    pixels = upright(images, trained, is_turned)
-    notes = []
-    if pixels.shape[1] != trained.channels:
-        pixels = with_channels(pixels, trained.channels)
+    pixels, notes = _fitted(images, trained, is_turned), []
+    if images.pixels.shape[1] != trained.channels:
         notes.append(f"its images were made {'grey' if trained.channels == 1 else 'colour'}")
 
     sample = pixels[spread_rows(pixels, size=2**19)]
@@ -62,23 +60,23 @@ def match(
 
 def match_training_data(images: ImageSet, trained: ImageFormat) -> Matched:
     """For the very images that the format was fixed from."""
-    pixels = upright(images, trained, trained.transposed)
-    if pixels.shape[1] != trained.channels:
-        pixels = with_channels(pixels, trained.channels)
-    return Matched(pixels, trained.signed_scale)
+    return Matched(_fitted(images, trained, trained.transposed), trained.signed_scale)
 
 
-def upright(images: ImageSet, trained: ImageFormat, transposed: bool) -> Array:
+def _fitted(images: ImageSet, trained: ImageFormat, transposed: bool) -> Array:
+    """Upright, and in the model's channels."""
     pixels = images.pixels.swapaxes(2, 3) if transposed else images.pixels
     require(
         pixels.shape[2:] == trained.shape[1:],
         f"{images.path} holds images of {size_text(pixels.shape[1:])}, "
         f"but the model was trained on {size_text(trained.shape)}.",
     )
-    return np.ascontiguousarray(pixels)
+    return with_channels(np.ascontiguousarray(pixels), trained.channels)
 
 
 def with_channels(pixels: Array, channels: int) -> Array:
+    if pixels.shape[1] == channels:
+        return pixels
     if channels == 3:
         return pixels.repeat(3, axis=1)
     grey = np.einsum("nchw,c->nhw", pixels, _LUMINANCE)[:, None]

@@ -1,7 +1,7 @@
 """Distort whole blocks of images with one `grid_sample`."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cache
 
 import torch
@@ -44,9 +44,8 @@ class Augmentation:
         """Distort images (n, C, H, W). New pixels are 0 on a blank ground, else the border's."""
         if self.gamma:  # Afterwards, where the soft edges of strokes make them thicker or thinner.
             distorted = replace(self, gamma=0).apply(images, draws[:, :-1], blank_ground)
-            return distorted.clamp_(min=0).pow_(
-                (draws[:, -1] * self.gamma).exp()[:, None, None, None]
-            )
+            powers = (draws[:, -1] * self.gamma).exp()
+            return distorted.clamp_(min=0).pow_(powers[:, None, None, None])
         if not self.erase:
             return self._moved(images, draws, blank_ground)
         # A square anywhere in the frame takes the image's mean.
@@ -81,14 +80,17 @@ class Augmentation:
             ],
             dim=1,
         )
-        grid = weights @ _fields(height, width, images.device)[: weights.shape[2]]  # (n, 2, H*W)
+        grid = weights @ _basis(height, width, images.device)[: weights.shape[2]]  # (n, 2, H*W)
         grid = grid.view(count, 2, height, width).permute(0, 2, 3, 1)
         padding = "zeros" if blank_ground else "border"
         return F.grid_sample(images, grid, padding_mode=padding, align_corners=False)
 
 
+DISTORTIONS = tuple(field.name for field in fields(Augmentation))
+
+
 @cache
-def _fields(height: int, width: int, device: torch.device) -> Tensor:
+def _basis(height: int, width: int, device: torch.device) -> Tensor:
     """(fields, H*W): x, y, 1, then one smooth bump for each control point."""
     y, x = torch.meshgrid(
         torch.arange(height) - (height - 1) / 2,

@@ -12,7 +12,7 @@ from mnist_lit.data.split_data import SplitData
 from mnist_lit.data.splits import Split
 from mnist_lit.trainer_loop import position
 
-_EVALUATION_PIXELS = 2**19  # In one batch. Evaluation gives the same result at any batch size.
+_EVALUATION_VALUES = 2**19  # In one batch. More than elsewhere, since the Trainer pays for each.
 
 
 class ImageDataModule(SplitData):
@@ -110,8 +110,7 @@ class ImageDataModule(SplitData):
     def batches_of(self, split: Split, limit: float = 1.0) -> Batches:
         """For evaluation. A Trainer's `limit` counts batches of the size that the user chose."""
         limited = isinstance(limit, int) or limit < 1
-        widest = max(split.pixels[0].numel(), len(self.image_format.class_names))
-        large = max(self.batch_size, _EVALUATION_PIXELS // widest)
+        large = max(self.batch_size, self.image_format.rows_at_once(_EVALUATION_VALUES))
         return self._batches(split, self.batch_size if limited else large)
 
     def validation_rows(self) -> Split:

@@ -58,7 +58,9 @@ class Epoch:
         self.loader, self.epoch, self.batch = loader, epoch, batch
         pixels, self.order = loader.split.pixels, loader.split.rows
         if loader.shuffle:
-            generator = seeds.reseed(torch.Generator(), loader.seed, seeds.SHUFFLE, epoch)
+            generator = torch.Generator().manual_seed(
+                seeds.mixed(loader.seed, seeds.SHUFFLE, epoch)
+            )
             if loader.balance:
                 order = _balanced_order(loader.split.labels[self.order].cpu(), generator)
             else:
@@ -103,7 +105,7 @@ class Epoch:
         images, labels = loader.split.only(self._mine(rows)).gather()
         if len(images):
             generator = torch.Generator(images.device)
-            seeds.reseed(generator, loader.seed, seeds.AUGMENT, self.epoch, block)
+            generator.manual_seed(seeds.mixed(loader.seed, seeds.AUGMENT, self.epoch, block))
             draws = self._mine(loader.augmentation.draw(len(rows), generator))
             images = loader.augmentation.apply(images, draws, loader.blank_ground)
         return Rows(images, (0, 1), labels, torch.arange(len(images), device=images.device))

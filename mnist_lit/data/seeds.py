@@ -10,9 +10,8 @@ from torch import Tensor
 SHUFFLE, AUGMENT, DROPOUT, GLOBAL = range(4)
 
 
-def reseed(generator: torch.Generator, seed: int, stream: int, *place: int) -> torch.Generator:
-    mixed = np.random.SeedSequence([seed, stream, *place]).generate_state(1, np.uint64)
-    return generator.manual_seed(int(mixed[0]))
+def mixed(seed: int, stream: int, *place: int) -> int:
+    return int(np.random.SeedSequence([seed, stream, *place]).generate_state(1, np.uint64)[0])
 
 
 def dropout_noise(seed: int, first_step: int, steps: int, rows: int, units: int) -> Tensor:

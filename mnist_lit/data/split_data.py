@@ -1,7 +1,8 @@
 """Sources, read once, in a model's format and divided into splits."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, Literal, Self, TypeVar
 
@@ -36,9 +37,8 @@ class SplitData(LightningDataModule, ABC):
         self.split_seed = split_seed
         self.fold = fold and (fold[0], fold[1])
         self.seed = torch.initial_seed()
-        self.hides_test = False  # For a search, which must not see the test split.
         self.remembered: ImageFormat | None = None  # A stored model's, in place of the data's own.
-        self._is_remembered_own = False
+        self._is_remembered_own = self._hides_test = False
         self._keeps_copies_together = True
         self._cache: dict[Hashable, Any] = {}
 
@@ -52,9 +52,18 @@ class SplitData(LightningDataModule, ABC):
 
     def share_with(self, other: "SplitData") -> Self:
         """Use what `other`, a module of the same files, has read and restored."""
-        for name in ("_cache", "_keeps_copies_together", "hides_test"):
+        for name in ("_cache", "_keeps_copies_together", "_hides_test"):
             setattr(self, name, getattr(other, name))
         return self
+
+    @contextmanager
+    def hiding_test(self) -> Iterator[None]:
+        """For models that choose something, and so must not see the test split."""
+        self._hides_test = True
+        try:
+            yield
+        finally:
+            self._hides_test = False
 
     def images(self, part: Part) -> ImageSet | None:
         return self.cached(("images", part), lambda: self._checked(part, self.read(part)))
@@ -67,7 +76,7 @@ class SplitData(LightningDataModule, ABC):
 
     @property
     def test_images(self) -> ImageSet | None:
-        return None if self.hides_test else self.images("test")
+        return None if self._hides_test else self.images("test")
 
     @property
     def has_test_labels(self) -> bool:
@@ -219,10 +228,8 @@ class SplitData(LightningDataModule, ABC):
         rows = np.arange(len(labels.codes))
         aside = np.zeros(len(labels.codes), bool)
         if self.fold:
-            aside = (
-                stratified_folds(labels.codes, self.copies, self.fold[1], self.split_seed)
-                == self.fold[0]
-            )
+            fold, count = self.fold
+            aside = stratified_folds(labels.codes, self.copies, count, self.split_seed) == fold
         rest = rows[~aside]
         is_val = np.zeros(len(rest), bool)
         if self.val_fraction and not self.has_own_validation:

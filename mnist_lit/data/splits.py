@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from mnist_lit.core.copies import rows_in
 from mnist_lit.core.image_set import Array, ImageSet, Scale, to_unit
 
 
@@ -28,6 +29,18 @@ class Rows:
 
     def only(self, rows: Tensor) -> Self:
         return replace(self, rows=rows)
+
+    def sample(self, values: int) -> Self:
+        """Rows from all over, with no more than about so many values together."""
+        return self.only(self.rows[:: 1 + len(self) * self.pixels[0].numel() // values])
+
+    def places_in(self, known: "Rows") -> Array:
+        """(N,) for each image, its place among `known`, or else -1."""
+        return rows_in(known._as_stored(), self._as_stored())
+
+    def _as_stored(self) -> tuple[Array, Scale]:
+        pixels = self.pixels if len(self) == len(self.pixels) else self.pixels[self.rows]
+        return pixels.cpu().numpy(), self.scale
 
     def gather(self) -> tuple[Tensor, Tensor]:
         """Images (N, C, H, W) in 0..1, and labels (N,)."""

@@ -54,6 +54,10 @@ class Prediction:
         )
 
     @property
+    def seen_with_channels(self) -> Array:
+        return self.seen if self.seen.ndim == 4 else self.seen[:, None]
+
+    @property
     def failures(self) -> list[str]:
         return [note for note in self.notes if note and note not in REMARKS]
 

@@ -23,7 +23,6 @@ from mnist_lit.pictures import decoding
 from mnist_lit.sources.read import read_images
 from mnist_lit.sources.reading import Reading
 
-_BATCH_VALUES = 2**18
 _PICTURES_AT_ONCE = 512
 
 
@@ -90,10 +89,8 @@ class Predictor(ABC):
         )
 
     def _pictures(self, pictures: list[Path | bytes]) -> Prediction:
-        from mnist_lit.pictures.preparation import (  # OpenCV takes a while to import.
-            Prepared,
-            prepare,
-        )
+        # OpenCV takes a while to import.
+        from mnist_lit.pictures.preparation import Prepared, prepare
 
         names = [
             str(picture) if isinstance(picture, Path) else "the picture" for picture in pictures
@@ -134,11 +131,10 @@ class Predictor(ABC):
 
     def _classify(self, pixels: Array, scale: Scale) -> Array:
         result = np.empty((len(pixels), len(self.class_names)), np.float32)
-        size = max(1, _BATCH_VALUES // max(pixels[0].size, len(self.class_names)))
+        size = self.image_format.rows_at_once()
         for start in range(0, len(pixels), size):
-            result[start : start + size] = self.probabilities(
-                to_unit(pixels[start : start + size], scale)
-            )
+            rows = slice(start, start + size)
+            result[rows] = self.probabilities(to_unit(pixels[rows], scale))
         return result
 
 

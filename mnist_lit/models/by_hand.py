@@ -19,6 +19,8 @@ from mnist_lit.layers.max_pool import MaxPool
 from mnist_lit.layers.network import Network
 from mnist_lit.models.classifier import Classifier
 
+_CURE = "Write the change as a layer with a backward pass, or start from MLP or ConvNet."
+
 
 class ByHand(Classifier):
     @property  # type: ignore[misc]
@@ -59,15 +61,14 @@ class ByHand(Classifier):
     def check_it_can_follow(self) -> None:
         """The backward passes are of the layers alone, so nothing else may be in the way."""
         name, network = type(self).__name__, self.network
-        cure = "Write the change as a layer with a backward pass, or start from MLP or ConvNet."
         for method in ("forward", "loss"):
             require(
                 getattr(getattr(self, method), "__func__", None) is getattr(Classifier, method),
-                f"{name} overrides {method}, and hand-derived gradients cannot follow that. {cure}",
+                f"{name} overrides {method}, which hand-derived gradients cannot follow. {_CURE}",
             )
         require(
             type(network) is Network and all(isinstance(layer, Layer) for layer in network),
-            f"{name} needs a Network of layers that have hand-derived gradients. {cure}",
+            f"{name} needs a Network of layers that have hand-derived gradients. {_CURE}",
         )
         require(
             not any(
@@ -91,9 +92,8 @@ class ByHand(Classifier):
         if self.trainer.world_size == 1:
             return gradients
         flat = torch.cat([gradient.flatten() for gradient in gradients]).to(self.dtype)
-        parts = self.trainer.strategy.reduce(flat, reduce_op="mean").split(
-            [g.numel() for g in gradients]
-        )
+        mean = self.trainer.strategy.reduce(flat, reduce_op="mean")
+        parts = mean.split([gradient.numel() for gradient in gradients])
         return [part.view(gradient.shape) for part, gradient in zip(parts, gradients, strict=True)]
 
     def configure_callbacks(self) -> Sequence[Callback]:
@@ -123,11 +123,10 @@ def _only_watching(modules: list[nn.Module]) -> Iterator[None]:
 
     def watching(hook: Callable[..., object]) -> Callable[..., None]:
         def call(*args: object) -> None:
-            cure = "Write the change as a layer, or use MLP or ConvNet."
             require(
                 hook(*args) is None,
                 "a forward hook replaces a value, and hand-derived gradients cannot follow that. "
-                f"{cure}",
+                f"{_CURE}",
             )
 
         return call

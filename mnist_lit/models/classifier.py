@@ -71,11 +71,8 @@ class Classifier(ImageModel):
         noise = seeds.dropout_noise(
             self.seed, self.global_step, steps, rows * processes, sum(widths)
         )
-        return list(
-            noise[:, self.global_rank :: processes]
-            .to(self.device, non_blocking=True)
-            .split(widths, 2)
-        )
+        mine = noise[:, self.global_rank :: processes].to(self.device, non_blocking=True)
+        return list(mine.split(widths, 2))
 
     @contextmanager
     def dropping(self, noise: Sequence[Tensor]) -> Iterator[None]:

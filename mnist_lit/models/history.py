@@ -8,18 +8,18 @@ import torch.nn.functional as F
 from lightning.pytorch import Trainer
 from torch import Tensor, nn
 
-from mnist_lit.core.errors import require
+from mnist_lit.core.errors import Diverged
 from mnist_lit.data.splits import Rows
 from mnist_lit.models.image_model import ImageModel
 from mnist_lit.models.tally import Tally
 
 
 def require_finite(is_finite: bool, what: str, trainer: Trainer) -> None:
-    require(
-        is_finite,
-        f"training diverged: {what} stopped being finite by step {trainer.global_step}. "
-        "Start again with a lower --model.lr.",
-    )
+    if not is_finite:
+        raise Diverged(
+            f"training diverged: {what} stopped being finite by step {trainer.global_step}. "
+            "Start again with a lower --model.lr."
+        )
 
 
 def gather_rows(mine: Tensor, processes: int) -> Tensor:

@@ -14,8 +14,6 @@ from mnist_lit.layers.network import Network
 from mnist_lit.models.format_1 import rename_weights
 from mnist_lit.models.recipe import Recipe
 
-_BATCH_VALUES = 2**18
-
 
 class ImageModel(LightningModule, ABC):
     """The network is built when the format is known, from data or from stored weights.
@@ -60,17 +58,15 @@ class ImageModel(LightningModule, ABC):
             with torch.random.fork_rng(devices=[]), torch.inference_mode(False):
                 torch.set_rng_state(self._initial_random_state)
                 network = self.build_network(image_format)
-                self._modules["network"] = network.to(
-                    self.device, cast(torch.dtype, self.dtype)
-                ).train(self.training)
+                network.to(self.device, cast(torch.dtype, self.dtype))
+                self._modules["network"] = network.train(self.training)
             self._built_for = image_format.dimensions
         if self.recipe.standardize:
             like = next(self.network.parameters()).detach()
+            mean, std = image_format.mean, image_format.std
             with torch.inference_mode(False):
-                self.register_buffer("gain", like.new_tensor(1 / image_format.std))
-                self.register_buffer(
-                    "offset", like.new_tensor(-image_format.mean / image_format.std)
-                )
+                self.register_buffer("gain", like.new_tensor(1 / std))
+                self.register_buffer("offset", like.new_tensor(-mean / std))
 
     def forward(self, images: Tensor) -> Tensor:
         """Logits (N, classes) for images (N, C, H, W) in 0..1."""
@@ -94,12 +90,9 @@ class ImageModel(LightningModule, ABC):
         modes = {module: module.training for module in self.modules()}
         like = next(self.parameters())
         self.eval()
-        size = max(
-            1, _BATCH_VALUES // max(rows.pixels[0].numel(), len(self.image_format.class_names))
-        )
         logits = [
             self.evaluate(rows.only(part).gather()[0].to(like)).float().cpu()
-            for part in rows.rows.split(size)
+            for part in rows.rows.split(self.image_format.rows_at_once())
         ]
         for module, was_training in modes.items():
             module.training = was_training

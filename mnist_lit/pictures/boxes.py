@@ -21,21 +21,18 @@ def without_boxes(strokes: Array) -> Array:
         cv2.drawContours(inside, [cv2.convexHull(outline)], 0, 1, -1, offset=(-left, -top))
         depth = cv2.distanceTransform(np.pad(inside, 1), cv2.DIST_L2, 3)[1:-1, 1:-1]
         # The frame ends at the depth at which there is no longer ink most of the way round.
-        rings = np.bincount(depth[inside > 0].astype(int), window[inside > 0]) / np.bincount(
-            depth[inside > 0].astype(int)
-        ).clip(1)
+        ring = depth[inside > 0].astype(int)
+        rings = np.bincount(ring, window[inside > 0]) / np.bincount(ring).clip(1)
         frame = next(
             (n for n in range(2, len(rings)) if rings[n] < 0.3 and rings[:n].max() > 0.5),
             len(rings),
         )
-        content = window * (depth > frame + max(1, 0.02 * min(sides)))
+        within = depth > frame + max(1, 0.02 * min(sides))
+        content = window * within
         if across > 1.6 * down:  # A comb of boxes has walls between them.
-            walls = content.sum(0) > 0.96 * (depth > frame + max(1, 0.02 * min(sides))).sum(0).clip(
-                1
-            )
+            walls = content.sum(0) > 0.96 * within.sum(0).clip(1)
             content[:, np.convolve(walls, np.ones(5), "same") > 0] = 0
-        if frame < 0.2 * min(sides) and len(cropped(content, 0)) > max(
-            0.25 * down, 3 * stroke_width(content)
-        ):
+        is_written = len(cropped(content, 0)) > max(0.25 * down, 3 * stroke_width(content))
+        if frame < 0.2 * min(sides) and is_written:
             window[inside > 0] = content[inside > 0]
     return result > 0

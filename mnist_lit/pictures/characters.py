@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 
 from mnist_lit.core.image_set import Array
+from mnist_lit.pictures.framing import cropped
 
 MOST_STROKES = 2000
 Confidence = Callable[[Array], float]  # How sure the model is of a figure that is bright on 0.
@@ -131,9 +132,7 @@ def _characters(marks: list[Mark]) -> list[Mark]:
     masses = np.cumsum([mark.mass for mark in by_size])
     usual = by_size[np.searchsorted(masses, 0.6 * masses[-1])]
     height, whole, loose = usual.height, list[Mark](), list[Mark]()
-    for mark in reversed(
-        by_size
-    ):  # The tallest first: each smaller piece joins one, or stands alone.
+    for mark in reversed(by_size):  # Each piece joins a taller one, or stands alone.
         near = [
             (cost, n)
             for n, other in enumerate(whole)
@@ -163,15 +162,11 @@ def _cost_of_joining(piece: Mark, other: Mark, usual: int) -> float:
         return float(np.hypot(max(across, 0), max(down, 0)) / reach + 0.01 * across / height)
     if both.height > 1.6 * height or both.width > 1.3 * both.height:
         return np.inf
-    if -across > 0.55 * min(piece.width, other.width):  # One lies over, or in, the other.
-        return (
-            0.5
-            if down < 0.2 * height
-            and (piece.height < 0.85 * both.height or -across > 0.9 * min(piece.width, other.width))
-            else np.inf
-        )
-    # The two strokes of a 4: close together, and no wider than one character, with one of them
-    # short.
+    narrower = min(piece.width, other.width)
+    if -across > 0.55 * narrower:  # One lies over, or in, the other.
+        is_part = piece.height < 0.85 * both.height or -across > 0.9 * narrower
+        return 0.5 if is_part and down < 0.2 * height else np.inf
+    # The two strokes of a 4: close together, no wider than one character, and one of them short.
     is_short = piece.height < 0.75 * both.height and both.width < 0.95 * both.height
     return 0.9 if is_short and across < 0.12 * height and down < 0.1 * height else np.inf
 
@@ -195,22 +190,16 @@ def _parted(character: Character, confidence: Confidence) -> list[Character]:
         return [character]
     solid, margin = figure > 0.3, max(1, round(0.15 * height))
     crossings = np.count_nonzero(np.diff(solid, axis=0, prepend=False) & solid, axis=0)
-    costs = np.where(crossings <= 1 + (width > 1.6 * height), solid.sum(0), np.inf)[
-        margin : min(width - margin, round(1.2 * height))
-    ]
+    costs = np.where(crossings <= 1 + (width > 1.6 * height), solid.sum(0), np.inf)
+    costs = costs[margin : min(width - margin, round(1.2 * height))]
     best, cut = 0.0, 0
     for start in range(0, len(costs), step := max(1, height // 6)):
         at = margin + start + int(costs[start : start + step].argmin())
         sides = figure[:, :at], figure[:, at:]
-        if np.isfinite(costs[at - margin]) and all(
-            np.ptp(np.flatnonzero((side > 0.3).any(1)) if (side > 0.3).any() else [0])
-            > 0.65 * height
-            for side in sides
-        ):
-            # What is left on the right may be several more.
-            score = confidence(sides[0]) * (
-                confidence(sides[1]) if width - at < 1.3 * height else 0.97
-            )
+        are_tall = all(len(cropped(side, 0.3)) - 1 > 0.65 * height for side in sides)
+        if np.isfinite(costs[at - margin]) and are_tall:
+            is_one_left = width - at < 1.3 * height  # Otherwise there may be several more.
+            score = confidence(sides[0]) * (confidence(sides[1]) if is_one_left else 0.97)
             best, cut = max((best, cut), (score, at))
     if best < 0.8 or (width < 1.6 * height and confidence(figure) > min(best, 0.95)):
         return [character]

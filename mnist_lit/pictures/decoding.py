@@ -100,9 +100,7 @@ def read_at_size(picture: Picture, name: str, size: tuple[int, int]) -> tuple[Ar
         plain = _plain(opened)
         if is_resized := plain.size != size[::-1]:
             plain = ImageOps.fit(plain, size[::-1], Image.Resampling.BILINEAR)
-        return np.frombuffer(plain.tobytes(), np.uint8).reshape(*size, -1).transpose(
-            2, 0, 1
-        ), is_resized
+        return np.asarray(plain).reshape(*size, -1).transpose(2, 0, 1), is_resized
 
 
 def _read_small(path: str, size: tuple[int, int]) -> Array | None:

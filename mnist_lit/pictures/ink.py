@@ -37,15 +37,12 @@ def find_ink(grey: Array) -> tuple[Array, Array] | str:
     if _mostly_runs_off(strokes):
         clear = (other for other in figures if other.any() and not _mostly_runs_off(other))
         strokes = next((other for other in clear if ruling or _is_in_one_piece(other)), strokes)
-    if not strokes.any() or (
-        ruling and _jump(strokes, ink) <= _FAINTEST_INK
-    ):  # The edges of the lines.
+    is_only_ruling = ruling and _jump(strokes, ink) <= _FAINTEST_INK  # The edges of its lines.
+    if not strokes.any() or is_only_ruling:
         return BLANK
     # The grain of paper or a board is as faint as pencil, but it is everywhere.
-    least = (
-        0.1 if strokes.mean() > 0.06 and min(grey.shape) >= 100 else max(0.03, 0.04 * grey.mean())
-    )
-    if _jump(strokes, grey) <= least:
+    is_everywhere = strokes.mean() > 0.06 and min(grey.shape) >= 100
+    if _jump(strokes, grey) <= (0.1 if is_everywhere else max(0.03, 0.04 * grey.mean())):
         return BLANK
     return ink, strokes
 

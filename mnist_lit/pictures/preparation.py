@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import chain
 
 import numpy as np
 
@@ -39,11 +40,8 @@ def prepare(
     """`classify` gives probabilities for images (n, C, H, W), to judge where characters part."""
     look, (channels, *_), size = image_format.look, image_format.shape, image_format.shape[1:]
     if look.kind == "scene" or image_format.resized or channels > 1:
-        pixels = decoding.read_at_size(picture, name, size)[0][None]
-        pixels = pixels if pixels.shape[1] == channels else with_channels(pixels, channels)
-        return (
-            Prepared([[to_unit(pixels[0], (0, 255))]]) if np.ptp(pixels) else Prepared(note=BLANK)
-        )
+        (pixels,) = with_channels(decoding.read_at_size(picture, name, size)[0][None], channels)
+        return Prepared([[to_unit(pixels, (0, 255))]]) if np.ptp(pixels) else Prepared(note=BLANK)
 
     def on_its_ground(image: Array) -> Array:
         return (1 - image if look.light_ground else image)[None]
@@ -67,9 +65,7 @@ def prepare(
     lines = find_characters(*found, confidence)
     if not lines:
         return Prepared(note=NO_WRITING if found[1].mean() > 0.02 else BLANK)
-    if not is_writing(
-        grey, found[0], [character for line in lines for character in line], confidence
-    ):
+    if not is_writing(grey, found[0], list(chain(*lines)), confidence):
         return Prepared(note=NO_WRITING)
     return Prepared([[finished(character.figure) for character in line] for line in lines])
 
@@ -78,20 +74,17 @@ def _as_it_is(grey: Array, look: Look) -> Array | None:
     """A picture of the model's size, bright on 0, if it needs no more than centring."""
     is_light = bool(np.median(corners(grey)) > 0.5)
     image = 1 - grey if is_light else grey
-    if np.sort(corners(image))[1] > 0.1 or (
-        look.kind == "object" and is_light != look.light_ground
-    ):
+    is_alike = is_light == look.light_ground
+    if np.sort(corners(image))[1] > 0.1:
         return None
     if look.kind == "object":
-        return image
+        return image if is_alike else None
     extent = max(np.array(cropped(image, 0.1 * image.max()).shape) / image.shape)
     # A scan on the other ground is taken as it is only if it is as clean as the training images.
-    is_clean = is_light == look.light_ground or (image.max() > 0.95 and np.median(image) == 0)
+    is_clean = is_alike or (image.max() > 0.95 and np.median(image) == 0)
     if not (is_clean and 0.8 < extent / look.extent < 1.25):
         return None
     offset = mass_offsets(image[None])[0]
     if np.abs(offset / image.shape).max() <= look.drift:
         return image
-    return (
-        framed(image, image.shape, look, thickens=False) if is_light == look.light_ground else None
-    )
+    return framed(image, image.shape, look, thickens=False) if is_alike else None

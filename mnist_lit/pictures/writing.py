@@ -56,9 +56,8 @@ def _measures(grey: Array, ink: Array, character: Character) -> tuple[float, flo
     if is_ground.mean() < 0.03:
         return 1, 1, *shape
     # Smoothing takes out grain and ruled lines.
-    ground = cv2.medianBlur(cv2.blur(grey[around], (step, step))[::step, ::step].copy(), 3)[
-        is_ground
-    ]
+    coarse = cv2.blur(grey[around], (step, step))[::step, ::step].copy()
+    ground = cv2.medianBlur(coarse, 3)[is_ground]
     terms = np.column_stack([np.ones(len(ground)), *np.nonzero(is_ground)])
     slope = terms @ np.linalg.lstsq(terms, ground)[0]
     # Light falls off in one direction, gently or at the edge of a shadow.

@@ -1,16 +1,14 @@
 """An audit's findings, as a table, a page and a few lines."""
 
-from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
-from mnist_lit.core.image_set import Array, ImageSet, to_unit
+from mnist_lit.core.image_set import Array, ImageSet
 from mnist_lit.report import page
 from mnist_lit.report.scores import Evaluation
-from mnist_lit.report.sheet import data_url
 from mnist_lit.report.tables import csv_text
 
 WRONG = "wrong label"
@@ -18,18 +16,16 @@ CONFLICT = "copy with another label"
 COPY = "copy"
 LEAK = "also in the test split"
 _SHOWN = 300  # Pictures of each problem.
+Found = dict[str, list[tuple[int, str]]]  # For each problem, its rows and where their copies are.
 
 
 @dataclass(frozen=True)
 class Audit:
-    rows: list[
-        dict[str, Any]
-    ]  # source, label, suggested, score and problem; the most suspect first
+    # Each has source, label, suggested, score and problem. The most suspect comes first.
+    rows: list[dict[str, Any]]
     table: Path
     evaluation: Evaluation
-    found: dict[
-        str, list[tuple[int, str]]
-    ]  # For each problem, its rows of the source and a remark.
+    found: Found
 
     @classmethod
     def of(
@@ -51,9 +47,7 @@ class Audit:
         twin = np.where(copies == every, last[copies], copies)
         is_mixed = np.isin(copies, copies[labels != labels[copies]])
 
-        found: dict[str, list[tuple[int, str]]] = {
-            problem: [] for problem in (WRONG, CONFLICT, LEAK, COPY)
-        }
+        found: Found = {problem: [] for problem in (WRONG, CONFLICT, LEAK, COPY)}
         rows, places = [], source.positions.tolist()
         for n in np.argsort(-scores, kind="stable").tolist():
             problems = {WRONG: ""} if scores[n] > 0 else {}
@@ -82,7 +76,7 @@ class Audit:
         return self.table.with_suffix(".html")
 
     def summary(self) -> str:
-        counts = Counter({problem: len(rows) for problem, rows in self.found.items()})
+        counts = {problem: len(rows) for problem, rows in self.found.items()}
         return (
             f"Of {len(self.rows):,} rows, {counts[WRONG]:,} have a label that a model trained "
             "without them disagrees with.\n"
@@ -92,25 +86,14 @@ class Audit:
         )
 
     def files(self) -> dict[Path, str]:
-        evaluation, names = self.evaluation, self.evaluation.class_names
-        cards = {
-            problem: [
-                {
-                    "picture": data_url(to_unit(evaluation.pixels[n], evaluation.scale)),
-                    "label": names[evaluation.labels[n]],
-                    "suggested": names[evaluation.predicted[n]],
-                    "place": evaluation.source.place(n),
-                    "remark": remark,
-                }
-                for n, remark in rows[:_SHOWN]
-            ]
-            for problem, rows in self.found.items()
-        }
         text = page.template("audit.html").render(
             summary=self.summary(),
-            source=evaluation.source.summary(),
-            cards=cards,
+            source=self.evaluation.source.summary(),
             found=self.found,
+            problems={
+                problem: [page.card(self.evaluation, *row) for row in rows[:_SHOWN]]
+                for problem, rows in self.found.items()
+            },
         )
         columns = {
             key: [f"{row[key]:.6f}" if key == "score" else row[key] for row in self.rows]

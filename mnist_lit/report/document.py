@@ -140,13 +140,10 @@ def _warnings(split: str, scores: dict[str, Any]) -> list[str]:
             f"{scores['available']:,} {split} rows."
         )
     if scores["interval"][0] <= scores["majority_accuracy"] < 1:
+        is_ahead = scores["accuracy"] > scores["majority_accuracy"]
         notes.append(
             f"By {split} accuracy, the model is no better than always answering the largest class, "
             f"which gives {scores['majority_accuracy']:.2%}"
-            + (
-                ", or not by more than chance allows."
-                if scores["accuracy"] > scores["majority_accuracy"]
-                else "."
-            )
+            f"{', or not by more than chance allows' if is_ahead else ''}."
         )
     return notes

@@ -50,6 +50,19 @@ def template(name: str) -> Template:
     return templates.get_template(name)
 
 
+def card(evaluation: Evaluation, n: int, twin: str = "") -> dict[str, Any]:
+    """What the `cards` macro shows of the nth answer. `twin` is the place of a copy."""
+    row, names = int(evaluation.rows[n]), evaluation.class_names
+    return {
+        "picture": data_url(to_unit(evaluation.pixels[row], evaluation.scale)),
+        "label": names[evaluation.labels[n]],
+        "answer": names[evaluation.predicted[n]],
+        "confidence": evaluation.confidence[n],
+        "place": evaluation.source.place(row),
+        "twin": twin,
+    }
+
+
 def _weight_pictures(weights: Array) -> list[str]:
     return [plots.weight_picture(w, float(np.abs(w).max())) for w in weights[:_LARGEST_MATRIX]]
 
@@ -57,26 +70,16 @@ def _weight_pictures(weights: Array) -> list[str]:
 def _findings(scores: Mapping[str, Any], evaluation: Evaluation) -> dict[str, Any]:
     names = evaluation.class_names
     predicted, confidence = evaluation.predicted, evaluation.confidence
-
-    def card(n: int) -> dict[str, Any]:
-        row = int(evaluation.rows[n])
-        return {
-            "picture": data_url(to_unit(evaluation.pixels[row], evaluation.scale)),
-            "actual": names[evaluation.labels[n]],
-            "predicted": names[predicted[n]],
-            "confidence": confidence[n],
-            "place": evaluation.source.place(row),
-        }
-
     wrong = np.flatnonzero(predicted != evaluation.labels)
+    surest_wrong = wrong[np.argsort(-confidence[wrong])]
     pairs, counts = np.unique(
         [evaluation.labels[wrong], predicted[wrong]], axis=1, return_counts=True
     )
     return {
         "names": names,
         "reliability": plots.reliability_diagram(scores["reliability"]),
-        "first": [card(n) for n in range(min(_FIRST, len(predicted)))],
-        "mistakes": [card(n) for n in wrong[np.argsort(-confidence[wrong])][:_MISTAKES]],
+        "first": [card(evaluation, n) for n in range(min(_FIRST, len(predicted)))],
+        "mistakes": [card(evaluation, n) for n in surest_wrong[:_MISTAKES]],
         "show_matrix": len(names) <= _LARGEST_MATRIX,
         "worst": int(counts.max(initial=1)),
         "confusions": [

@@ -44,14 +44,13 @@ def score(evaluation: Evaluation) -> dict[str, Any]:
     right, claimed, support = (
         np.bincount(codes, minlength=len(names)) for codes in (labels[is_right], predicted, labels)
     )
-    pairs, counts = np.unique(labels * len(names) + predicted, return_counts=True)
     confusion = None  # [true, predicted]
     if len(names) <= _LARGEST_MATRIX:
-        confusion = (
-            np.bincount(pairs, counts, len(names) ** 2).astype(int).reshape(len(names), -1).tolist()
-        )
-    confidence = torch.from_numpy(evaluation.confidence)
-    outcome = torch.from_numpy(is_right)
+        pairs = np.bincount(labels * len(names) + predicted, minlength=len(names) ** 2)
+        confusion = pairs.reshape(len(names), -1).tolist()
+    # torchmetrics would give a confidence of exactly 1 a sixteenth bin.
+    confidence = torch.from_numpy(evaluation.confidence).clamp(max=1 - 1e-7)
+    error = binary_calibration_error(confidence, torch.tensor(is_right), _BINS, validate_args=False)
     return {
         **brief_score(evaluation),
         "correct": (correct := int(right.sum())),
@@ -60,12 +59,7 @@ def score(evaluation: Evaluation) -> dict[str, Any]:
         "balanced_accuracy": float(np.mean(right[support > 0] / support[support > 0])),
         "majority_accuracy": float(support.max() / total),
         "auc": _mean_auc(evaluation, np.flatnonzero(support)),
-        # torchmetrics would give a confidence of exactly 1 a sixteenth bin.
-        "calibration_error": float(
-            binary_calibration_error(
-                confidence.clamp(max=1 - 1e-7), outcome, _BINS, validate_args=False
-            )
-        ),
+        "calibration_error": float(error),
         "partial": total < evaluation.available,
         "available": evaluation.available,
         "classes": [

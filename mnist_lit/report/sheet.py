@@ -40,17 +40,10 @@ def draw_prediction(prediction: Prediction) -> bytes:
     captions = []
     for entry, probabilities in prediction.seen_as:
         remark = prediction.notes[entry]
-        answer = (
-            prediction.class_names[probabilities.argmax()]
-            if not remark
-            else remark
-            if remark in REMARKS
-            else "unreadable"
-        )
+        answer = remark if remark in REMARKS else "unreadable"
+        answer = answer if remark else prediction.class_names[probabilities.argmax()]
         captions.append([answer, Path(prediction.sources[entry]).name])
-    return draw_sheet(
-        prediction.seen if prediction.seen.ndim == 4 else prediction.seen[:, None], captions
-    )
+    return draw_sheet(prediction.seen_with_channels, captions)
 
 
 def as_picture(image: Array) -> Image.Image:

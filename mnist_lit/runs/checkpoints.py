@@ -57,8 +57,7 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
     except Exception as error:  # A damaged pickle can raise almost anything.
         raise UserError(
             f"{path} is truncated or damaged, or is not a checkpoint of plain tensors and "
-            "settings. "
-            "Nothing in it was run."
+            "settings. Nothing in it was run."
         ) from error
     saved_state.ours(checkpoint, str(path))
     return checkpoint

@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from mnist_lit.core.labels import is_uneven
+from mnist_lit.data.augment import DISTORTIONS
 from mnist_lit.data.base import ImageDataModule
 
 # The share of what tells classes apart that may lie between left and right.
@@ -75,13 +76,12 @@ def choose_recipe(
 
 def in_words(values: dict[str, Any]) -> str:
     """The recipe's main points, from settings under the names of their flags."""
-    names = ("shift", "rotate", "zoom", "shear", "elastic", "flip", "erase", "gamma")
-    distortions = ", ".join(name for name in names if values[f"data.{name}"]) or "no distortions"
+    distortions = ", ".join(name for name in DISTORTIONS if values[f"data.{name}"])
     parts = [
         f"{values['model']} {values.get('model.stages', '')}".strip(),
         f"{values['trainer.max_epochs']} epochs of {values['model.optimizer']} in batches of "
         f"{values['data.batch_size']}",
-        distortions,
+        distortions or "no distortions",
         *(["classes drawn equally often"] if values["data.balance"] else []),
         *([f"an ensemble of {values['seeds']}"] if (values["seeds"] or 0) > 1 else []),
     ]
@@ -90,10 +90,7 @@ def in_words(values: dict[str, Any]) -> str:
 
 def _may_mirror(data: ImageDataModule) -> bool:
     """Only if each class's mean image is much like its mirror image, as in no script or sign."""
-    split = data.split("train")
-    images, labels = split.only(
-        split.rows[:: 1 + len(split) * split.pixels[0].numel() // 2**23]
-    ).gather()
+    images, labels = data.split("train").sample(values=2**23).gather()
     grey = F.adaptive_avg_pool2d(images.mean(1), (8, 8))
     # Strength of outline, so that light figures and dark ones do not cancel out.
     outlines = F.adaptive_avg_pool2d((images[..., 1:] - images[..., :-1]).abs().mean(1), (8, 8))

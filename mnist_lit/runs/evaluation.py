@@ -11,7 +11,6 @@ import torch
 from lightning.pytorch import Trainer
 from torch import Tensor
 
-from mnist_lit.core.copies import rows_in
 from mnist_lit.core.errors import UserError, require
 from mnist_lit.core.output import write_whole
 from mnist_lit.data.base import ImageDataModule
@@ -47,9 +46,8 @@ def evaluate(
         notes.append("The test split was left out, because trainer.limit_test_batches is 0.")
     if is_fold := data is training and bool(data.fold):
         evaluations["validation"] = held_out(model, data)
-    if on_test or (
-        data is training and not is_fold and len(data.split("val")) and trainer.limit_val_batches
-    ):
+    may_validate = data is training and not is_fold and trainer.limit_val_batches
+    if on_test or (may_validate and len(data.split("val"))):
         with lightning_refusals():
             (trainer.test if on_test else trainer.validate)(model, datamodule=data, verbose=False)
         split, name = (data.split("test"), "test") if on_test else (data.split("val"), "validation")
@@ -136,9 +134,8 @@ def _softmax_weights(model: Classifier) -> Any:
     layers = list(model.network.children())
     if len(layers) != 2 or not isinstance(layers[1], Dense):
         return None
-    return (
-        layers[1].weight.detach().float().cpu().view(-1, *model.image_format.shape).mean(1).numpy()
-    )
+    weights = layers[1].weight.detach().float().cpu()
+    return weights.view(-1, *model.image_format.shape).mean(1).numpy()
 
 
 def _leak_notes(training: ImageDataModule, measured: Split, name: str) -> list[str]:
@@ -146,27 +143,13 @@ def _leak_notes(training: ImageDataModule, measured: Split, name: str) -> list[s
         # Validation rows chose the weights, so a test row among them counts too.
         splits = [training.split("train")] if name != "test" else [training.whole("train")]
         splits += [training.whole("val")] if name == "test" and training.has_own_validation else []
-        found = [rows_in(_images(split), _images(measured)) >= 0 for split in splits]
+        found = [measured.places_in(split) >= 0 for split in splits]
         return int(np.any(found, axis=0).sum())
 
-    if not (
-        shared := training.cached(
-            (
-                "shared rows",
-                name,
-                measured.source.fingerprint,
-                training.fold if name != "test" else None,
-            ),
-            count,
-        )
-    ):
+    key = "shared rows", name, measured.source.fingerprint, name != "test" and training.fold
+    if not (shared := training.cached(key, count)):
         return []
     return [
         f"{shared:,} of the {len(measured):,} {name} rows also occur in the training data, so the "
         "accuracy may be too high."
     ]
-
-
-def _images(split: Split) -> Any:
-    pixels = split.pixels if len(split) == len(split.pixels) else split.pixels[split.rows]
-    return pixels.cpu().numpy(), split.scale

@@ -40,7 +40,7 @@ class _WithScaling(nn.Module):
 
     def __init__(self, ensemble: Ensemble) -> None:
         super().__init__()
-        self.models = nn.ModuleList(model.float() for model in ensemble.models)
+        self.models = nn.ModuleList(model.float() for model in ensemble.models)  # To be found.
         self.ensemble, self.image_format = ensemble, ensemble.image_format
 
     def forward(self, pixels: Tensor) -> Tensor:
@@ -51,9 +51,7 @@ class _WithScaling(nn.Module):
         else:
             images = images.reshape(-1, *image_format.stored_size, 3).permute(0, 3, 1, 2)
         images = images.transpose(2, 3) if image_format.transposed else images
-        return torch.stack(
-            [model.evaluate(images).softmax(1) for model in self.ensemble.models]
-        ).mean(0)
+        return self.ensemble.mean_probabilities(images)
 
 
 def _to_onnx(ensemble: Ensemble) -> tuple[bytes, float]:

@@ -1,4 +1,4 @@
-"""Start a new model from another run's weights."""
+"""Start a new model from another run's weights: of several models, the first's."""
 
 from dataclasses import replace
 from typing import Any
@@ -16,54 +16,45 @@ from mnist_lit.runs.loading import load_model, model_class, stored_options
 from mnist_lit.runs.run import Run
 
 
-def source_of(run: Run) -> Run:
-    """Of a run of several models, the first serves."""
-    return next(iter(run.members.values()))
-
-
 def source_format(run: Run) -> ImageFormat:
-    return ImageFormat.from_dict(saved_state.ours(source_of(run).chosen)["image_format"])
+    return ImageFormat.from_dict(saved_state.ours(run.first.chosen)["image_format"])
 
 
 def model_settings(run: Run) -> dict[str, Any]:
     """The source's class and options, vetted like any stored settings."""
-    name = saved_state.class_name(model_class(source := source_of(run)))
+    name = saved_state.class_name(model_class(run.first))
     path = name if "." in name else f"mnist_lit.{name}"
-    options = {**stored_options(source), "mirror": False}  # That suited its data, not any.
+    options = {**stored_options(run.first), "mirror": False}  # That suited its data, not any.
     return trust.vetted(
         {"model": {"class_path": path, "init_args": options}}, "Train without --init_from", [path]
     )
 
 
 def start_from(run: Run, model: Classifier, data: ImageDataModule) -> None:
-    source, images = load_model(source_of(run)), data.train_images
+    source, images = load_model(run.first), data.train_images
     known, own = source.image_format, data.training_format
     matched = match(
         images, replace(known, transposed=False), data.pixel_range or own.scale, data.transpose
     )
+    is_inverted = matched.scale[0] > matched.scale[1]
     model.adopt(
         replace(
             own,
             channels=known.channels,
             mean=known.mean,
             std=known.std,
-            inverted=matched.scale[0] > matched.scale[1],
+            inverted=is_inverted,
             look=replace(own.look, light_ground=known.look.light_ground),
-            sketches=() if matched.scale[0] > matched.scale[1] else own.sketches,
+            sketches=() if is_inverted else own.sketches,
         )
     )
     data.take_as_own(model.image_format)
 
     old, new = source.state_dict(), model.state_dict()
     # The last layer has a row for each class. Classes that both runs know keep theirs.
-    last = [
-        name for name, module in model.named_modules() if list(module.parameters(recurse=False))
-    ][-1]
-    pairs = [
-        (n, found)
-        for n, found in enumerate(known.known_classes(own.class_names))
-        if found is not None
-    ]
+    *_, last = (name for name, layer in model.named_modules() if list(layer.parameters(False)))
+    shared = enumerate(known.known_classes(own.class_names))
+    pairs = [(ours, theirs) for ours, theirs in shared if theirs is not None]
     for name, tensor in new.items():
         is_output = name.rpartition(".")[0] == last and tensor.shape[:1] == (len(own.class_names),)
         require(

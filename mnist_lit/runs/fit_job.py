@@ -60,9 +60,10 @@ class FitJob:
 
     def _train_all(self) -> dict[int, Report]:
         plans, reports = self._plans(), dict[int, Report]()
-        first = self.stored and next(iter(self.stored.members.values()))
-        if first and first is not self.stored:
-            self.data.restore_from(first.last)  # New seeds get the split of the old ones.
+        if self.stored and self.stored.first is not self.stored:
+            self.data.restore_from(
+                self.stored.first.last
+            )  # New seeds get the split of the old ones.
         if self.kind == "folds":
             self.data.check_folds(len(plans))
         at_once = min(len(plans), how_many_at_once(self.settings))

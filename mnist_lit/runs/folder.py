@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 
@@ -45,11 +46,9 @@ def claim(parent: Path, prefix: str) -> Path:
 def writing(folder: Path) -> Iterator[None]:
     """Hold a run against other writers. The system lets go of it if the process is killed."""
     _refuse_ways_out(folder)
-    is_member = (
-        re.fullmatch(r"(seed|fold)_\d+", folder.resolve().name)
-        and (folder.resolve().parent / CONFIG).exists()
-    )
-    lock = FileLock((folder.resolve().parent if is_member else folder) / _LOCK, blocking=False)
+    real = folder.resolve()
+    is_member = re.fullmatch(r"(seed|fold)_\d+", real.name) and (real.parent / CONFIG).exists()
+    lock = FileLock((real.parent if is_member else folder) / _LOCK, blocking=False)
     try:
         lock.acquire()
     except Timeout:
@@ -66,10 +65,16 @@ def writing(folder: Path) -> Iterator[None]:
 
 def is_run_folder(path: Path) -> bool:
     marks = (LAST.parent, METRICS, REPORT, SEARCH)
-    has_members = path.is_dir() and bool(numbered(path, "seed") or numbered(path, "fold"))
-    return any((path / name).exists() for name in marks) or (
-        has_members and (path / CONFIG).exists()
-    )
+    has_members = bool(kind_of(path)) and (path / CONFIG).exists()
+    return has_members or any((path / name).exists() for name in marks)
+
+
+def kind_of(path: Path) -> str | None:
+    return next((f"{k}s" for k in ("seed", "fold") if path.is_dir() and numbered(path, k)), None)
+
+
+def logs_of(settings: dict[str, Any]) -> Path:
+    return Path(settings["trainer"]["default_root_dir"] or "") / LOGS
 
 
 def came_with_a_run(file: Path) -> bool:

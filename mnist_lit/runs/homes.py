@@ -15,7 +15,7 @@ from mnist_lit.runs import folder
 
 @contextmanager
 def new_folder(values: dict[str, Any]) -> Iterator[Path]:
-    logs = Path(values["trainer"]["default_root_dir"] or "") / folder.LOGS
+    logs = folder.logs_of(values)
     home = folder.claim(logs, "version") if is_first_process() else logs
     with holding(home):
         yield home

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
+from torch import Tensor
 
 import mnist_lit
 from mnist_lit.core.errors import UserError, require
@@ -39,9 +40,11 @@ class Ensemble(Predictor):
 
     @torch.inference_mode()
     def probabilities(self, images: Array) -> Array:
-        batch = torch.from_numpy(images).contiguous()
-        each = [model.evaluate(batch.to(model.dtype)).float().softmax(1) for model in self.models]
-        return (sum(each[1:], each[0]) / len(each)).numpy()
+        return self.mean_probabilities(torch.from_numpy(images).contiguous()).numpy()
+
+    def mean_probabilities(self, images: Tensor) -> Tensor:
+        each = [model.evaluate(images.to(model.dtype)).float().softmax(1) for model in self.models]
+        return sum(each[1:], each[0]) / len(each)
 
 
 def load_runs(runs: Sequence[str | os.PathLike[str]], model: type | str | None = None) -> Ensemble:
@@ -86,8 +89,8 @@ def model_class(run: Run) -> type[Classifier]:
     if run.model is None:
         raise UserError(
             f"{run.chosen_path} holds a {name!r}, which is none of "
-            f"{', '.join(trust.MODEL_CLASSES)}, "
-            f"so nothing was imported.\nIf you trust that class, name it again: --model={name}"
+            f"{', '.join(trust.MODEL_CLASSES)}, so nothing was imported.\n"
+            f"If you trust that class, name it again: --model={name}"
         )
     try:
         with trust.own_modules_importable([str(run.model)]):

@@ -22,6 +22,9 @@ from mnist_lit.runs.settings import Settings
 from mnist_lit.runs.stored_settings import flatten
 from mnist_lit.runs.trainer import make_trainer
 
+# A user's own objects may not expect company, and the last two make every step eager.
+_NEEDS_SOLITUDE = "callbacks logger profiler plugins gradient_clip_val detect_anomaly".split()  # noqa: SIM905
+
 
 class _Halt(Callback):
     """Signals reach only the main thread. This passes its wish on."""
@@ -90,18 +93,7 @@ def how_many_at_once(settings: Settings) -> int:
         and flat["trainer.num_nodes"] == flat["trainer.accumulate_grad_batches"] == 1
         and flat["trainer.strategy"] == "auto"
         and flat["data"] in trust.DATA_CLASSES
-        # A user's own objects may not expect company.
-        and not any(
-            flat[f"trainer.{name}"]
-            for name in (
-                "callbacks",
-                "logger",
-                "profiler",
-                "plugins",
-                "gradient_clip_val",
-                "detect_anomaly",
-            )
-        )
+        and not any(flat[f"trainer.{name}"] for name in _NEEDS_SOLITUDE)
         and not settings.request.has_own_callbacks
     )
     return min(torch.get_num_threads(), usable_cores()) if is_compiled else 1
@@ -109,13 +101,8 @@ def how_many_at_once(settings: Settings) -> int:
 
 def require_one_process(settings: Settings, command: str) -> None:
     trainer = settings.values["trainer"]
-    is_single = (
-        str(trainer["devices"]) == "1"
-        and trainer["num_nodes"] == 1
-        and trainer["strategy"] == "auto"
-    )
     require(
-        is_single,
+        (str(trainer["devices"]), trainer["num_nodes"], trainer["strategy"]) == ("1", 1, "auto"),
         f"{command} runs in one process, so it takes no trainer.devices, num_nodes or strategy.",
     )
 

@@ -4,10 +4,11 @@ import argparse
 import difflib
 import pkgutil
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from jsonargparse import ArgumentParser, Namespace
+from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch import Callback
 from lightning.pytorch.loggers import Logger
 from lightning.pytorch.profilers import Profiler
@@ -20,64 +21,50 @@ _UNKNOWN_OPTION = re.compile(
     r"'([\w.+]+)'|[Uu]nrecognized arguments: --([\w.+-]+)"
 )
 _UNKNOWN_CLASS = re.compile(r"Expected a dot import path string: (\w+)|has no attribute '(\w+)'")
+_KEY = r"""Parser key ["']([\w.]+)["']|argument --([\w.]+)|Group '([\w.]+)'"""
+_REFUSALS = (argparse.ArgumentError, ValueError, TypeError)
 _KINDS = {"callbacks": Callback, "logger": Logger, "profiler": Profiler}
 
 
 @contextmanager
 def explained(config: Callable[[], Namespace]) -> Iterator[None]:
-    """`config` gives the settings so far, with every option that there is."""
+    """Around parsing. `config` gives the settings so far, with every option that there is."""
     try:
         yield
-    except (argparse.ArgumentError, ValueError, TypeError, KeyError) as error:
-        cause: BaseException | None = error
-        while cause is not None and not isinstance(cause, UserError):
-            cause = cause.__cause__ or cause.__context__
-        raise cause or UserError(_one_line(" ".join(str(error).split()), config())) from error
+    except (*_REFUSALS, KeyError) as error:
+        message = " ".join(str(error).split())
+        raise _ours_behind(error) or UserError(_one_line(message, config())) from error
+
+
+@contextmanager
+def shortened(*more: type[Exception]) -> Iterator[None]:
+    """Around building the objects that settings describe."""
+    kinds: tuple[type[Exception], ...] = (*_REFUSALS, MisconfigurationException, *more)
+    try:
+        yield
+    except UserError:
+        raise
+    except kinds as error:
+        raise UserError(" ".join(str(_ours_behind(error) or error).split())[:400]) from error
+
+
+def _ours_behind(error: BaseException | None) -> UserError | None:
+    """jsonargparse wraps whatever a class raises."""
+    while error is not None and not isinstance(error, UserError):
+        error = error.__cause__ or error.__context__
+    return error
 
 
 def _one_line(message: str, config: Namespace) -> str:
-    keys = re.findall(
-        r"""Parser key ["']([\w.]+)["']|argument --([\w.]+)|Group '([\w.]+)'""", message
-    )
-    key = ".".join(
-        dict.fromkeys(
-            part for found in keys for part in "".join(found).split(".") if part != "init_args"
-        )
-    )
-    classes = re.findall(r"class_path '([\w.]+)'", message)
+    groups = re.findall(_KEY, message)
+    parts = (part for found in groups for part in "".join(found).split("."))
+    key = ".".join(dict.fromkeys(part for part in parts if part != "init_args"))
     if found := _UNKNOWN_OPTION.search(message):
         name = "".join(filter(None, found.groups())).replace("init_args.", "")
-        # Of a list of callbacks, it is the last one that takes options.
-        listed = (
-            [
-                item.class_path
-                for item in trust.as_list(config.get(key))
-                if hasattr(item, "class_path")
-            ]
-            if key.startswith("trainer.")
-            else []
-        )
-        owner = next(
-            (path for path in [*classes[::-1], *listed[::-1]] if not path.endswith(".Callback")),
-            None,
-        )
-        typed = name if name.startswith(f"{key}.") or not key else f"{key}.{name}"
-        known = (
-            [f"{key}.{option}" for option in _options_of(owner)] if owner else _all_options(config)
-        )
-        where = f" for {owner.rpartition('.')[2]}" if owner else ""
-        return f"there is no option --{typed}{where}.{_nearest(typed, known, '--')}"
-    if found := _UNKNOWN_CLASS.search(message):
-        name, kind = found[1] or found[2], _KINDS.get(key.partition(".")[2].partition(".")[0])
-        known = list(
-            trust.MODEL_CLASSES
-            if key == "model"
-            else trust.DATA_CLASSES
-            if key == "data"
-            else _subclasses(kind)
-        )
-        if known:
-            return f"--{key}: there is no class {name}.{_nearest(name, known)}"
+        return _unknown_option(key, name, re.findall(r"class_path '([\w.]+)'", message), config)
+    if (found := _UNKNOWN_CLASS.search(message)) and (known := _classes_for(key)):
+        name = found[1] or found[2]
+        return f"--{key}: there is no class {name}.{_nearest(name, known)}"
     if found := re.search(
         r"No module named '[\w.]+'|the following arguments are required: [\w.]+|[Oo]ption "
         r"'[\w.]+' is required|[\w ]+ does not exist: \S+",
@@ -94,6 +81,26 @@ def _one_line(message: str, config: Namespace) -> str:
         takes, nearest = wanted and f": it takes {wanted}", _nearest(values[0], choices, hint="")
         return f"--{key} cannot be {values[0][:80]}{takes}.{nearest}"
     return message.partition(" Does not validate against")[0][:300]
+
+
+def _unknown_option(key: str, name: str, classes: list[str], config: Namespace) -> str:
+    """`classes` are those that the message names."""
+    # Of a list of callbacks, it is the last one that takes options.
+    items = trust.as_list(config.get(key)) if key.startswith("trainer.") else []
+    listed = [item.class_path for item in items if hasattr(item, "class_path")]
+    owners = (path for path in reversed([*listed, *classes]) if not path.endswith(".Callback"))
+    typed = name if name.startswith(f"{key}.") or not key else f"{key}.{name}"
+    if owner := next(owners, None):
+        known = [f"{key}.{option}" for option in _options_of(owner)]
+        where = f" for {owner.rpartition('.')[2]}"
+    else:
+        known, where = _all_options(config), ""
+    return f"there is no option --{typed}{where}.{_nearest(typed, known, '--')}"
+
+
+def _classes_for(key: str) -> Sequence[str]:
+    ours = {"model": trust.MODEL_CLASSES, "data": trust.DATA_CLASSES}
+    return ours.get(key) or _subclasses(_KINDS.get(key.partition(".")[2].partition(".")[0]))
 
 
 def _nearest(
@@ -117,17 +124,9 @@ def _options_of(class_path: str) -> list[str]:
 
 
 def _all_options(config: Namespace) -> list[str]:
-    return [
-        *(
-            key.replace("init_args.", "")
-            for key in list(config.keys())
-            if not key.endswith("class_path")
-        ),
-        "preset",
-        "ckpt_path",
-        "model",
-        "data",
-    ]
+    keys = [key for key in list(config.keys()) if not key.endswith("class_path")]
+    options = [key.replace("init_args.", "") for key in keys]
+    return [*options, "preset", "ckpt_path", "model", "data"]
 
 
 def _subclasses(kind: type | None) -> list[str]:

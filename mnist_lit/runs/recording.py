@@ -39,14 +39,8 @@ class Record(Callback):
 
     def on_train_epoch_start(self, trainer: Trainer, pl_module: Any) -> None:
         # A network of one's own may draw from the global generator, as nn.Dropout does.
-        state = seeds.reseed(
-            torch.Generator(),
-            pl_module.seed,
-            seeds.GLOBAL,
-            trainer.global_step,
-            trainer.global_rank,
-        )
-        torch.manual_seed(state.initial_seed())
+        place = trainer.global_step, trainer.global_rank
+        torch.manual_seed(seeds.mixed(pl_module.seed, seeds.GLOBAL, *place))
 
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self.progress = _progress(trainer)
@@ -141,9 +135,8 @@ def _can_choose(data: ImageDataModule) -> bool:
         return False
     split = data.split("val")
     counts = split.labels[split.rows].unique(return_counts=True)[1].cpu().numpy()
-    if len(counts) and is_uneven(
-        counts.tolist()
-    ):  # As many rows of even classes would be as noisy.
+    if len(counts) and is_uneven(counts.tolist()):
+        # So many rows of even classes would make balanced accuracy as noisy.
         return bool(len(counts) ** 2 / np.sum(1 / counts) >= _FEWEST_ROWS_TO_CHOOSE_BY)
     return len(split) >= _FEWEST_ROWS_TO_CHOOSE_BY
 

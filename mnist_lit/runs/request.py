@@ -3,6 +3,7 @@
 import os
 import re
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, Self
 
@@ -33,7 +34,7 @@ class Request:
     ) -> Self:
         """`arguments` are DATA, if it is given, and then flags."""
         data, flags = None, list(arguments)
-        if flags and not (isinstance(flags[0], str) and flags[0].startswith("-")):
+        if flags and not is_flag(flags[0]):
             data = flags.pop(0)
         require(
             all(isinstance(flag, str) for flag in flags),
@@ -50,7 +51,7 @@ class Request:
         given = given if isinstance(given, list) else [given]
         if described := [item for item in given if not isinstance(item, Callback)]:
             stated["trainer.callbacks"] = described
-        model = stated.get("model") or flag_value(flags, "--model")
+        model = stated.get("model") or _flag_value(flags, "--model")
         overrides: list[str | dict[str, Any]] = [
             *flags,
             *({name: _plain(value)} for name, value in stated.items()),
@@ -87,14 +88,15 @@ class Request:
         ]
 
 
-def flag_value(flags: list[str], name: str) -> str | None:
+def is_flag(argument: object) -> bool:
+    return isinstance(argument, str) and argument.startswith("-")
+
+
+def _flag_value(flags: list[str], name: str) -> str | None:
     words = [
         word for flag in flags for word in (flag.split("=", 1) if flag.startswith("--") else [flag])
     ]
-    return next(
-        (value for flag, value in zip(words[-2::-1], words[:0:-1], strict=True) if flag == name),
-        None,
-    )
+    return dict(pairwise(words)).get(name)
 
 
 def _dotted(options: dict[str, Any]) -> dict[str, Any]:

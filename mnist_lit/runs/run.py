@@ -84,15 +84,8 @@ class Run:
 
     @property
     def kind(self) -> str | None:
-        """ "seeds" or "folds" for a run of several models."""
-        return next(
-            (
-                f"{k}s"
-                for k in ("seed", "fold")
-                if self.path.is_dir() and layout.numbered(self.path, k)
-            ),
-            None,
-        )
+        """For a run of several models, "seeds" or "folds"."""
+        return layout.kind_of(self.path)
 
     @cached_property
     def members(self) -> dict[int, "Run"]:
@@ -100,6 +93,11 @@ class Run:
         paths = layout.numbered(self.path, self.kind[:-1]) if self.kind else {}
         members = {n: Run(path, self.model) for n, path in paths.items()}
         return {n: run for n, run in members.items() if run.last_path} or {0: self}
+
+    @property
+    def first(self) -> "Run":
+        """The member that stands for all of them."""
+        return next(iter(self.members.values()))
 
     @property
     def last_path(self) -> Path | None:
@@ -127,15 +125,12 @@ class Run:
     def shortfall(self) -> str | None:
         """Why the run is not finished, if it is not."""
         if self.last_path is None:
-            done = [run for run in self.members.values() if run is not self and run.finished]
             wanted = self.settings.get(self.kind) if self.kind else None
             if isinstance(wanted, int):
-                return (
-                    f"{len(done)} of {wanted} {self.kind} are done" if len(done) < wanted else None
-                )
-            return (
-                None if (self.path / REPORT).is_file() else "it stopped before its first checkpoint"
-            )
+                done = sum(run is not self and run.finished for run in self.members.values())
+                return f"{done} of {wanted} {self.kind} are done" if done < wanted else None
+            has_report = (self.path / REPORT).is_file()
+            return None if has_report else "it stopped before its first checkpoint"
         if self.home not in (None, self.path) and (self.folder / layout.LAST).is_file():
             return Run(self.folder).shortfall
         if not self.settings or self.last[RUN_KEY].get("finished"):
@@ -153,11 +148,8 @@ class Run:
 
     def files(self) -> Iterator[Path]:
         """Every file that a command's output must not replace."""
-        for path in {
-            self.path,
-            self.home or self.path,
-            *(run.path for run in self.members.values()),
-        }:
+        members = (run.path for run in self.members.values())
+        for path in {self.path, self.home or self.path, *members}:
             yield from (path, *(path / name for name in layout.OWN_FILES))
 
     def predict(self, inputs: Any, **options: Any) -> "Prediction":

@@ -1,10 +1,12 @@
 """What `tune` may change, and how far."""
 
 import json
+import math
 from typing import TYPE_CHECKING, Any
 
 from mnist_lit.core.errors import require
 from mnist_lit.core.text import listing
+from mnist_lit.data.augment import DISTORTIONS
 from mnist_lit.models.recipe import Recipe
 
 if TYPE_CHECKING:
@@ -13,17 +15,8 @@ if TYPE_CHECKING:
 # For each setting, a list of choices or {"low": …, "high": …, "log": …}.
 Space = dict[str, Any]
 # The rows that judge a trial, and the data, are the same for all.
-_SEARCHABLE_DATA = (
-    "batch_size",
-    "shift",
-    "rotate",
-    "zoom",
-    "shear",
-    "elastic",
-    "flip",
-    "erase",
-    "balance",
-)
+_SEARCHABLE_DATA = ("batch_size", "balance", *DISTORTIONS)
+_LARGEST = {"zoom": 0.9, "erase": 0.9, "rotate": 180.0}
 
 
 def starting_point(flat: dict[str, Any]) -> dict[str, Any]:
@@ -52,12 +45,11 @@ def usual_space(start: dict[str, Any]) -> Space:
             [[max(1, round(n * factor)) for n in stage] for stage in stages]
             for factor in (0.5, 1, 1.5)
         ]
-    for name in ("data.shift", "data.rotate", "data.zoom", "data.shear", "data.elastic"):
-        if start[name]:  # A distortion that is off may be one that changes a class.
-            space[name] = {
-                "low": 0.0,
-                "high": min(2.0 * start[name], 0.9 if name == "data.zoom" else 180.0),
-            }
+    for name in DISTORTIONS:
+        # A distortion that is off may be one that changes a class.
+        if (strength := start[f"data.{name}"]) and name != "flip":
+            high = min(2.0 * strength, _LARGEST.get(name, math.inf))
+            space[f"data.{name}"] = {"low": 0.0, "high": max(high, strength)}
     # The starting point is the first trial, so it has to lie inside.
     return {
         n: [start[n], *s] if isinstance(s, list) and start[n] not in s else s
@@ -93,7 +85,7 @@ def checked(space: Any, start: dict[str, Any]) -> Space:
         require(
             is_range or (isinstance(entry, list) and bool(entry)),
             f"the space of {name} must be a list of choices, or "
-            f"{{low: 0.001, high: 0.1, log: true}}.",
+            "{low: 0.001, high: 0.1, log: true}.",
         )
     return flat
 
@@ -104,11 +96,8 @@ def distributions(space: Space, start: dict[str, Any]) -> dict[str, "BaseDistrib
     def of(name: str, entry: Any) -> "BaseDistribution":
         if isinstance(entry, list):  # By their places, since Optuna takes no lists as choices.
             return kinds.CategoricalDistribution(list(range(len(entry))))
-        kind = (
-            kinds.IntDistribution
-            if type(start[name]) is int and name.endswith(("size", "epochs", "stride"))
-            else kinds.FloatDistribution
-        )
+        is_count = type(start[name]) is int and name.endswith(("size", "epochs", "stride"))
+        kind = kinds.IntDistribution if is_count else kinds.FloatDistribution
         return kind(entry["low"], entry["high"], log=bool(entry.get("log")))
 
     return {name: of(name, entry) for name, entry in space.items()}
@@ -126,9 +115,10 @@ def as_parameters(space: Space, settings: dict[str, Any]) -> dict[str, Any] | No
     parameters = {}
     for name, entry in space.items():
         value = json.loads(json.dumps(settings[name]))
-        if not (
-            value in entry if isinstance(entry, list) else entry["low"] <= value <= entry["high"]
-        ):
+        if isinstance(entry, list) and value in entry:
+            parameters[name] = entry.index(value)
+        elif isinstance(entry, dict) and entry["low"] <= value <= entry["high"]:
+            parameters[name] = value
+        else:
             return None
-        parameters[name] = entry.index(value) if isinstance(entry, list) else value
     return parameters

@@ -1,27 +1,24 @@
 """LightningCLI's settings from several sources, with objects that are built on demand."""
 
-import argparse
 import copy
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from itertools import groupby, pairwise
 from pathlib import Path
 from typing import Any
 
 import yaml
 from jsonargparse import Namespace
-from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch import Trainer, seed_everything
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 
 import mnist_lit
-from mnist_lit.core.errors import UserError, require
+from mnist_lit.core.errors import require
 from mnist_lit.data.base import ImageDataModule
 from mnist_lit.data.files_module import FilesDataModule
 from mnist_lit.models.classifier import Classifier
 from mnist_lit.runs import folder, trust
-from mnist_lit.runs.mistakes import explained
+from mnist_lit.runs.mistakes import explained, shortened
 from mnist_lit.runs.request import Request
 from mnist_lit.runs.stored_settings import read_config
 
@@ -60,7 +57,7 @@ class Settings(LightningCLI):
         # One device unless asked, so that a preset means the same on any machine.
         local = int(os.environ.get("LOCAL_WORLD_SIZE", 1))  # torchrun asks.
         nodes = int(os.environ.get("GROUP_WORLD_SIZE", 1))
-        with _short_errors(), trust.own_modules_importable(request.words):
+        with shortened(), trust.own_modules_importable(request.words):
             super().__init__(
                 Classifier,
                 ImageDataModule,
@@ -180,18 +177,11 @@ class Settings(LightningCLI):
         for name, value in values["trainer"].items():
             if value != self.values["trainer"][name]:
                 config.trainer[name] = value
-        for item in (
-            *trust.as_list(config.trainer.callbacks),
-            *trust.as_list(config.trainer.logger),
-        ):
-            for key in (
-                ("init_args.dirpath", "init_args.save_dir") if isinstance(item, Namespace) else ()
-            ):
-                if str(item.get(key)).startswith(trust.RUN_FOLDER):
-                    item[key] = f"{path or '.'}{str(item[key]).removeprefix(trust.RUN_FOLDER)}"
+        for item in trust.as_list(config.trainer.callbacks) + trust.as_list(config.trainer.logger):
+            _fill_in_run_folder(item, path)
         if values["seed_everything"] is not False:
             seed_everything(values["seed_everything"], workers=True, verbose=False)
-        with _short_errors(), trust.own_modules_importable(self.request.words):
+        with shortened(), trust.own_modules_importable(self.request.words):
             built = self.parser.instantiate(config)
         model, data = built["model"], built["data"]
         model.has_own_seed = data.has_own_seed = True
@@ -205,7 +195,7 @@ class Settings(LightningCLI):
         return model, data, built["trainer"]
 
     def trainer_with(self, options: Namespace, **changes: Any) -> Trainer:
-        with _short_errors(ImportError, RuntimeError):
+        with shortened(ImportError, RuntimeError):
             return Trainer(**{**vars(options), **changes})
 
     def _dumped(self, config: Namespace) -> dict[str, Any]:
@@ -229,31 +219,18 @@ def _nested(option: dict[str, Any]) -> dict[str, Any]:
     return {group: {inner: value} if group == "trainer" else {"init_args": {inner: value}}}
 
 
+def _fill_in_run_folder(item: object, path: Path | None) -> None:
+    """In the settings of a callback or a logger."""
+    for key in ("init_args.dirpath", "init_args.save_dir"):
+        if isinstance(item, Namespace) and str(item.get(key)).startswith(trust.RUN_FOLDER):
+            item[key] = f"{path or '.'}{str(item[key]).removeprefix(trust.RUN_FOLDER)}"
+
+
 def _latest_stoppers(callbacks: list[Any]) -> list[Any]:
     """An EarlyStopping that is added takes the place of one that watches the same figure."""
 
     def key(n: int, callback: Any) -> object:
-        return (
-            callback.get("init_args.monitor")
-            if callback.class_path.endswith(".EarlyStopping")
-            else n
-        )
+        is_stopper = callback.class_path.endswith(".EarlyStopping")
+        return callback.get("init_args.monitor") if is_stopper else n
 
     return list({key(n, callback): callback for n, callback in enumerate(callbacks)}.values())
-
-
-@contextmanager
-def _short_errors(*more: type[Exception]) -> Iterator[None]:
-    kinds: tuple[type[Exception], ...]
-    kinds = (argparse.ArgumentError, ValueError, TypeError, MisconfigurationException, *more)
-    try:
-        yield
-    except UserError:
-        raise
-    except kinds as error:
-        cause: BaseException = error
-        while not isinstance(cause, UserError) and (inner := cause.__cause__ or cause.__context__):
-            cause = inner
-        raise UserError(
-            " ".join(str(cause if isinstance(cause, UserError) else error).split())[:400]
-        ) from error

@@ -2,7 +2,7 @@
 
 import os
 import re
-from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -17,16 +17,14 @@ from mnist_lit.runs.homes import is_first_process
 from mnist_lit.runs.loading import Ensemble, load_model
 from mnist_lit.runs.process_state import borrowed_process
 from mnist_lit.runs.progress_made import unfinished
-from mnist_lit.runs.request import Request
+from mnist_lit.runs.request import Request, is_flag
 from mnist_lit.runs.run import Run
 from mnist_lit.runs.settings import Settings, Source
 from mnist_lit.runs.trainer import make_trainer
 
-_DATA_OPTIONS = "|".join(
-    [
-        "train|test|root|labels|test_labels",
-        "prefix|label_column|image_shape|pixel_range|transpose|batch_size",
-    ]
+_DATA_OPTIONS = (
+    "train|test|root|labels|test_labels|"
+    "prefix|label_column|image_shape|pixel_range|transpose|batch_size"
 )
 _TRAINER_OPTIONS = "accelerator|devices|num_nodes|strategy|limit_test_batches|enable_progress_bar"
 _OPTIONS = re.compile(rf"data|data\.({_DATA_OPTIONS})|trainer\.({_TRAINER_OPTIONS})")
@@ -41,22 +39,15 @@ def test(*arguments: Any, data: Any = None, model: type | str | None = None, **o
         model: The class of a network of one's own.
         options: The Trainer's options, such as `trainer={"accelerator": "cpu"}`.
     """
-    count = next(
-        (n for n, word in enumerate(arguments) if isinstance(word, str) and word.startswith("-")),
-        len(arguments),
-    )
-    require(count > 0, "name a run folder or a checkpoint file.")
-    runs = [Run(path, model) for path in arguments[:count]]
-    is_path = isinstance(data, str | os.PathLike)
+    paths = list(takewhile(lambda word: not is_flag(word), arguments))
+    require(bool(paths), "name a run folder or a checkpoint file.")
+    runs = [Run(path, model) for path in paths]
     is_object = not isinstance(data, str | os.PathLike | dict | None)
-    options |= (
-        {"data": data}
-        if isinstance(data, dict)
-        else {"data.test": data if is_path else None}
-        if data is not None
-        else {}
-    )
-    request = Request.of(arguments[count:], None, None, options)
+    if isinstance(data, dict):
+        options["data"] = data
+    elif data is not None:
+        options["data.test"] = None if is_object else data
+    request = Request.of(arguments[len(paths) :], None, None, options)
     for name in request.stated:
         require(
             bool(_OPTIONS.fullmatch(name)),
@@ -93,9 +84,9 @@ test.__test__ = False  # type: ignore[attr-defined]  # pytest would collect it w
 class _Test:
     def __init__(self, run: Run, request: Request, test_data: Any) -> None:
         self.run, self.models = run, {n: load_model(member) for n, member in run.members.items()}
-        first, stated = next(iter(run.members.values())), request.stated
+        stated = request.stated
         self.is_other_data = any(name.startswith("data") for name in stated)
-        stored = {"data": first.settings.get("data")}
+        stored = {"data": run.first.settings.get("data")}
         is_trusted = not trust.untrusted(stored)
         require(
             is_trusted or bool(stated & {"data", "data.test"}),
@@ -105,53 +96,40 @@ class _Test:
         base: list[Source] = [trust.vetted(stored, "")] if is_trusted else []
         self.own = Settings(base, Request()) if is_trusted and self.is_other_data else None
         if "data.test" in stated:
-            # A scale, a file of labels or a place among unnamed columns says nothing about another
-            # file.
+            # A scale, a file of labels or a place among unnamed columns says nothing of this file.
             has_header = bool(next(iter(self.models.values())).image_format.arrangement.columns)
-            cleared = (
-                "pixel_range",
-                "test_labels",
-                "labels",
-                "fold",
-                *([] if has_header else ["label_column"]),
-            )
+            cleared = ["pixel_range", "test_labels", "labels", "fold"]
+            cleared += [] if has_header else ["label_column"]
             base += [{"data": "FilesDataModule"}, {"data": {"init_args": dict.fromkeys(cleared)}}]
         self.settings = Settings(base, request)
         _, self.data, given = self.settings.build()
         self.trainer = make_trainer(self.settings, given, None)
         if isinstance(self.data, FilesDataModule) and "data.test" in stated:
-            self.data.sources["test"] = (
-                self.data.sources["test"] if test_data is None else test_data
-            )
-            self.data.label_files["test"] = (
-                self.data.label_files["test"] or self.data.label_files["train"]
-            )
+            if test_data is not None:
+                self.data.sources["test"] = test_data
+            files = self.data.label_files
+            files["test"] = files["test"] or files["train"]  # Here --data.labels can mean no other.
         self.training = self.own.build()[1] if self.own else self.data if is_trusted else None
 
     def report(self) -> Report:
         run, reports = self.run, {n: self._report(n) for n in self.models}
-        if not run.kind or run.members[next(iter(reports))] is run:
+        if not run.kind or run.first is run:
             return reports[0]
         kind = run.kind if run.kind == "seeds" or not self.is_other_data else "runs"
         report = combined(
             kind, reports, {**settings_facts(run.settings, run.home), "finished": run.finished}
         )
-        return (
-            replace(report, notes=[unfinished(run.shortfall), *report.notes])
-            if run.shortfall
-            else report
-        )
+        if run.shortfall:
+            report.notes.insert(0, unfinished(run.shortfall))
+        return report
 
     def _report(self, n: int) -> Report:
         member, model = self.run.members[n], self.models[n]
         self.data.remembered = model.image_format
         training = self._training_data(member)
         if self.is_other_data and not self.data.has_test_labels:
-            layout = (
-                f" {self.data.test_images.path} has none ({self.data.test_images.layout})."
-                if self.data.test_images
-                else ""
-            )
+            images = self.data.test_images
+            layout = f" {images.path} has none ({images.layout})." if images else ""
             raise UserError(f"name labelled test data, as with --data.test=FILE.{layout}")
         model.history.epochs = saved_state.ours(member.last)["history"]  # It has the whole history.
         facts = weights_fact(member.chosen, member.chosen_path) | settings_facts(
@@ -168,9 +146,8 @@ class _Test:
         try:
             data.restore_from(member.chosen)
         except UserError:
-            if data is self.data and (
-                data.fold or not data.has_test_labels
-            ):  # The report is on its rows.
+            is_reported_on = data is self.data and (data.fold or not data.has_test_labels)
+            if is_reported_on:
                 raise
             return None
         return data

@@ -1,6 +1,7 @@
 """Run a search's trials. They see validation data, and never the test split."""
 
 import math
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -12,7 +13,7 @@ from lightning.pytorch import Callback, Trainer
 from optuna.trial import TrialState
 
 from mnist_lit.core.bars import tqdm
-from mnist_lit.core.errors import UserError, require
+from mnist_lit.core.errors import Diverged, require
 from mnist_lit.data.base import ImageDataModule
 from mnist_lit.runs import search_space
 from mnist_lit.runs.members import Member, how_many_at_once, train_together
@@ -44,22 +45,20 @@ class Trials:
 
     def run(self) -> None:
         search, at_once = self.search, how_many_at_once(self.settings)
-        self.data.hides_test, told = True, set[int]()
-        with tqdm(total=search.most_trials, desc="Searching", unit="trial", leave=False) as bar:
+        bar = tqdm(total=search.most_trials, desc="Searching", unit="trial", leave=False)
+        told = set[int]()
+        with bar, self.data.hiding_test():
             while not search.is_over:
                 for entry in search.trials:
                     if entry["trial"] not in told:
                         told.add(entry["trial"])
                         self._tell(entry)
                 bar.update(len(told) - bar.n)
-                count = (
-                    min(at_once, search.most_trials - len(told)) if search.most_trials else at_once
-                )
+                count = min(at_once, (search.most_trials or sys.maxsize) - len(told))
                 numbers = [n for n in range(len(told) + count) if n not in told][:count]
                 members = list(map(self._member, numbers))
                 search.write(self.home)
                 train_together(members, self._train)
-        self.data.hides_test = False
 
     def _member(self, number: int) -> Member:
         """Trial 0 is the starting point."""
@@ -156,23 +155,19 @@ class _Watch(Callback):
             member.train()
             if history.validated_at != member.trainer.global_step:
                 history.validate_now(member.model, member.data.split("val"))
-        except UserError as failure:
-            if "diverged" not in str(failure):
-                raise
+        except Diverged as failure:
             self.state, error = "failed", str(failure)
+        if self.state == "late":
+            return None
         figures = history.validation if not error else {}
-        return (
-            None
-            if self.state == "late"
-            else {
-                "trial": self.number,
-                "state": self.state,
-                "score": validation_score(figures) if figures else None,
-                "loss": figures.get("val_loss"),
-                "epochs": len(history.epochs),
-                "seconds": time.perf_counter() - began,
-                "settings": self.settings,
-                "curve": self.curve,
-                "error": error,
-            }
-        )
+        return {
+            "trial": self.number,
+            "state": self.state,
+            "score": validation_score(figures) if figures else None,
+            "loss": figures.get("val_loss"),
+            "epochs": len(history.epochs),
+            "seconds": time.perf_counter() - began,
+            "settings": self.settings,
+            "curve": self.curve,
+            "error": error,
+        }

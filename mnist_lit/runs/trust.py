@@ -25,15 +25,8 @@ DATA_CLASSES = (
     "CSVDataModule",
     "IDXDataModule",
 )
-DATA_PATHS = (
-    "train",
-    "val",
-    "test",
-    "root",
-    "labels",
-    "val_labels",
-    "test_labels",
-)  # These are only read.
+# These are only read.
+DATA_PATHS = ("train", "val", "test", "root", "labels", "val_labels", "test_labels")
 RUN_FOLDER = "{run}"  # In a logger's or a callback's path, it stands for the run folder.
 _CALLBACKS = ("EarlyStopping", "LearningRateMonitor", "ModelCheckpoint", "ModelSummary", "Timer")
 _CLASSES = {
@@ -64,26 +57,27 @@ def vetted(settings: dict[str, Any], cure: str, named: Collection[str] = ()) -> 
     settings = copy.deepcopy(settings)
     trainer, data = settings.get("trainer", {}), settings.get("data", {})
     trainer.pop("default_root_dir", None)
-    for item in (
-        o
-        for key in ("callbacks", "logger")
-        for o in as_list(trainer.get(key))
-        if isinstance(o, dict)
-    ):
-        options = item.setdefault("init_args", {})
-        for name in ("filename", "name", "version", "sub_dir"):
-            if re.search(r"\.\.|^[/\\~]|^\w:|[!:][^}]*[/\\s]", str(options.get(name))):
-                del options[name]
-        if item["class_path"].endswith("ModelCheckpoint"):
-            options["dirpath"] = f"{RUN_FOLDER}/{folder.LAST.parent}"
-        elif item["class_path"].endswith("Logger"):
-            options["save_dir"] = RUN_FOLDER
-            for name in ("log_dir", "filename_suffix"):  # TensorBoardLogger passes these on.
-                options.pop(name, None)
+    for item in as_list(trainer.get("callbacks")) + as_list(trainer.get("logger")):
+        if isinstance(item, dict):
+            _lead_into_run_folder(item)
     if "Fashion" in data.get("class_path", "") and (root := data.get("init_args", {}).get("root")):
         is_there = whole_set_in([Path(str(root)), str(root) / TORCHVISION_FOLDER])
         data["init_args"]["root"] = root if is_there else None  # Or it would be downloaded there.
     return settings
+
+
+def _lead_into_run_folder(item: dict[str, Any]) -> None:
+    """The settings of a callback or a logger."""
+    options = item.setdefault("init_args", {})
+    for name in ("filename", "name", "version", "sub_dir"):
+        if re.search(r"\.\.|^[/\\~]|^\w:|[!:][^}]*[/\\s]", str(options.get(name))):
+            del options[name]
+    if item["class_path"].endswith("ModelCheckpoint"):
+        options["dirpath"] = f"{RUN_FOLDER}/{folder.LAST.parent}"
+    elif item["class_path"].endswith("Logger"):
+        options["save_dir"] = RUN_FOLDER
+        for name in ("log_dir", "filename_suffix"):  # TensorBoardLogger passes these on.
+            options.pop(name, None)
 
 
 def refuse_files_of_runs(flags: list[str]) -> None:

@@ -53,43 +53,40 @@ def tune(
         if ckpt_path is not None:
             with holding(home := Run(ckpt_path).folder):
                 search = Search.read(home)
-                settings, changed = resuming.resumed_settings(search.settings, request)
-                require(not (changed or preset), "a search keeps its settings when it resumes.")
-                search.most_trials, search.most_minutes = (
-                    (trials, minutes)
-                    if trials or minutes
-                    else (search.most_trials, search.most_minutes)
-                )
+                if trials or minutes:
+                    search.most_trials, search.most_minutes = trials, minutes
                 search.prunes = search.prunes if prune is None else prune
-                require(
-                    search.is_over or not (home / folder.CONFIG).exists(),
-                    "its winner has been chosen, so this search cannot go on. Start a new one.",
-                )
-                search.space = search_space.checked(search.space, flatten(settings.values))
-                return _finish(search, settings, settings.build()[1], home)
+                return _resume(search, request, home)
 
         settings, data = prepare(request)
-        require(
-            not settings.values["folds"], "tune holds out validation rows, and takes no --folds."
-        )
-        require_one_process(settings, "tune")
-        start = search_space.starting_point(flatten(settings.values))
-        space = (
-            search_space.usual_space(start)
-            if settings.space is None
-            else search_space.checked(settings.space, start)
-        )
-        space = {name: entry for name, entry in space.items() if name not in request.stated}
-        require(bool(space), "every setting of the search space is fixed by a flag.")
-        search = Search(
-            settings.values,
-            space,
-            trials or (None if minutes else DEFAULT_TRIALS),
-            minutes,
-            prune is not False,
-        )
+        most_trials = trials or (None if minutes else DEFAULT_TRIALS)
+        search = Search(settings.values, _space(settings), most_trials, minutes, prune is not False)
         with new_folder(settings.values) as home:
             return _finish(search, settings, data, home)
+
+
+def _space(settings: Settings) -> search_space.Space:
+    require(not settings.values["folds"], "tune holds out validation rows, and takes no --folds.")
+    require_one_process(settings, "tune")
+    start = search_space.starting_point(flatten(settings.values))
+    if settings.space is None:
+        space = search_space.usual_space(start)
+    else:
+        space = search_space.checked(settings.space, start)
+    space = {name: entry for name, entry in space.items() if name not in settings.request.stated}
+    require(bool(space), "every setting of the search space is fixed by a flag.")
+    return space
+
+
+def _resume(search: Search, request: Request, home: Path) -> Run:
+    settings, changed = resuming.resumed_settings(search.settings, request)
+    require(not (changed or request.preset), "a search keeps its settings when it resumes.")
+    require(
+        search.is_over or not (home / folder.CONFIG).exists(),
+        "its winner has been chosen, so this search cannot go on. Start a new one.",
+    )
+    search.space = search_space.checked(search.space, flatten(settings.values))
+    return _finish(search, settings, settings.build()[1], home)
 
 
 def _finish(search: Search, settings: Settings, data: ImageDataModule, home: Path) -> Run:

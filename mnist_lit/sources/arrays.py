@@ -31,8 +31,9 @@ def read_arrays(
     path: Path, images: Array, labels: Array | None, reading: Reading, layout: str
 ) -> ImageSet:
     pixels, planar = image_stack(path, images, reading)
-    wanted = labels is not None and reading.labels != "ignored"
-    found = labels_for(path, len(pixels), path, labels) if wanted and labels is not None else None
+    found = None
+    if labels is not None and reading.labels != "ignored":
+        found = labels_for(path, len(pixels), path, labels)
     return ImageSet(path, pixels, found, layout, arrangement=Arrangement(planar=planar))
 
 

@@ -58,9 +58,8 @@ def assign(cells: Cells, reading: Reading) -> Columns:
         rest = [column for column in rest if column not in (label or [])]
     # 4. Columns with the training table's names for its pixels are the pixels.
     by_name = {head.names[column].lower(): column for column in rest} if head.names else {}
-    more = {
-        _pattern(name) for name in set(by_name) - set(trained.columns)
-    }  # More pixels: another size.
+    # Further columns that are named like them would make an image of another size.
+    more = {_pattern(name) for name in set(by_name) - set(trained.columns)}
     if (
         trained.columns
         and set(trained.columns) <= set(by_name)
@@ -135,13 +134,13 @@ def named_label(path: Path, head: Head, columns: list[int], trained: str = "") -
     return named
 
 
-def label_among(cells: Cells, columns: list[int], reading: Reading) -> list[int]:
-    """The label's column in a table that holds no pixels, if it has one."""
-    head = cells.head
-    if (stated := stated_label(head, replace(reading, image_shape=(0, 0)))) is not None:
+def label_among(cells: Cells, reading: Reading, files: int | None = None) -> list[int]:
+    """The label's column, if any, in a table that holds no pixels. Column `files` names them."""
+    head, no_pixels = cells.head, replace(reading, image_shape=(0, 0), labels_file=None)
+    if (stated := stated_label(head, no_pixels)) is not None:
         return stated
-    aside = {*id_columns(head), split_column(cells)}
-    rest = [column for column in columns if column not in aside]
+    aside = {*id_columns(head), split_column(cells), files}
+    rest = [column for column in range(head.width) if column not in aside]
     if named := named_label(cells.path, head, rest):
         return named
     if len(rest) > 1 and _is_index(cells, rest[0], is_surplus=True):

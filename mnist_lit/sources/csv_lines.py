@@ -66,12 +66,16 @@ def split_cells(line: str, separator: str) -> list[str]:
         return [line]
 
 
+def plain_cells(line: str, separator: str) -> list[str]:
+    return [cell.strip() for cell in split_cells(trimmed(line, separator), separator)]
+
+
 def read_head(path: Path, lines: list[Line]) -> tuple[Head, str, int]:
     """The table's head, its separator, and the line on which its rows start."""
     require(bool(lines), f"{path} is empty.")
     _refuse_other_content(path, lines[0][1].strip().lower())
     separator = _separator(max((line for _, line in lines), key=_count_numbers))
-    rows = [[c.strip() for c in split_cells(trimmed(t, separator), separator)] for _, t in lines]
+    rows = [plain_cells(text, separator) for _, text in lines]
     start = next((n for n, cells in enumerate(rows) if _is_numeric(cells)), len(rows))
     if start < len(rows) and _is_numbered_header(rows[start], rows[start + 1 :]):
         start += 1
@@ -93,9 +97,8 @@ def read_head(path: Path, lines: list[Line]) -> tuple[Head, str, int]:
             names = _fit_names(names, width, rows[start:])
             width = len(names)
     pixels = width - 1 - min(width // 100, limits.MAX_CLASSES)
-    limits.check_pixels(
-        path, pixels // 3 if 0 <= width - 3 * math.isqrt(width // 3) ** 2 < 4 else pixels
-    )
+    is_colour = 0 <= width - 3 * math.isqrt(width // 3) ** 2 < 4
+    limits.check_pixels(path, pixels // 3 if is_colour else pixels)
     return Head(names, width, rows[start:]), separator, lines[start][0]
 
 
@@ -124,9 +127,8 @@ def spread_packed_cell(lines: list[Line]) -> Callable[[list[Line]], list[Line]]:
 
 
 def _pixels_in(cell: str) -> list[str]:
-    return (
-        cell.strip(" []").replace(", ", " ").split() if " " in cell else cell.strip("[]").split(",")
-    )
+    bare = cell.strip(" []")
+    return bare.replace(", ", " ").split() if " " in cell else bare.split(",")
 
 
 def _refuse_other_content(path: Path, first: str) -> None:

@@ -3,6 +3,7 @@
 import os
 import re
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,7 @@ from mnist_lit.core.image_set import ImageSet
 from mnist_lit.core.labels import Labels
 from mnist_lit.pictures import decoding
 from mnist_lit.sources.picture_sets import decode_all
-from mnist_lit.sources.reading import PART_NAMES, Parts, Reading
+from mnist_lit.sources.reading import Parts, Reading, part_among
 
 
 def read_folder(folder: Path, reading: Reading) -> Parts:
@@ -26,23 +27,18 @@ def read_folder(folder: Path, reading: Reading) -> Parts:
         require(bool(listed), f"{reading.labels_file} names none of the pictures in {folder}.")
     if len(listed) == 1:
         return read_listed(next(iter(listed.values())), folder, found, reading)
-    if listed:
-        return _alike(
-            {part: (table, None) for part, table in listed.items()}, folder, found, reading
-        )
 
-    steps = [name.split("/") for name in found]
-    while all(len(path) > 2 for path in steps) and len({path[0] for path in steps}) == 1:
-        steps = [path[1:] for path in steps]  # An archive's own top folder.
-    parts = [_part_of_folder(path[0]) if len(path) > 1 else None for path in steps]
-    is_divided = any(part and len(path) > 2 for part, path in zip(parts, steps, strict=True))
-    groups: dict[str, list[tuple[str, str]]] = {}
-    for name, path, part in zip(found, steps, parts, strict=True):
-        inner = path[1:] if is_divided else path
-        if part or not is_divided:
-            key = part if is_divided and part else "all"
-            groups.setdefault(key, []).append((name, inner[0] if len(inner) > 1 else ""))
-    return _alike({part: (None, pairs) for part, pairs in groups.items()}, folder, found, reading)
+    classed = {} if listed else _by_part_and_class(found)
+    parts: Parts = {}
+    for part in sorted(listed or classed, key=lambda part: part != "train"):
+        if listed:
+            parts[part] = next(iter(read_listed(listed[part], folder, found, reading).values()))
+        else:
+            parts[part] = _read_classes(folder, classed[part], reading)
+        if reading.trained is None:  # The others get the size and the colours of the first.
+            channels, height, width = parts[part].pixels.shape[1:]
+            reading = replace(reading, trained=ImageFormat(height, width, channels))
+    return parts
 
 
 def lists_pictures(table: Path, found: list[str]) -> bool:
@@ -66,9 +62,8 @@ def read_listed(table: Path, folder: Path, found: list[str], reading: Reading) -
     index = _index(found, part_named_by(table) or "train")
     column = _file_column([cells for _, cells in rows], index)
     assert column is not None
-    has_header = not _lookup(index, rows[0][1][column]) and not decoding.has_picture_suffix(
-        rows[0][1][column]
-    )
+    first = rows[0][1][column]
+    has_header = not (_lookup(index, first) or decoding.has_picture_suffix(first))
     cells = lists.as_cells(table, rows, has_header)
     names = []
     for row, cell in enumerate(cells.text[column].cells()):
@@ -76,47 +71,35 @@ def read_listed(table: Path, folder: Path, found: list[str], reading: Reading) -
             count = "several pictures" if matches else "no picture"
             raise cells.fault(row, column, f"holds {cell!r}, which names {count} in {folder}")
         names.append(matches[0])
-    others = [n for n in range(cells.head.width) if n != column]
-    label = columns.label_among(cells, others, replace(reading, labels_file=None))
-    has_labels = label and reading.labels != "ignored" and any(cells.text[label[0]].values)
-    images = replace(
-        _decoded(folder, names, reading, f"pictures named by {table.name}"),
-        labels=tables.labels_in(cells, label) if has_labels else None,
-    )
-    return tables.divided(images, cells)
+    label = columns.label_among(cells, reading, files=column)
+    images = _decoded(folder, names, reading, f"pictures named by {table.name}")
+    return tables.labelled(images, cells, label, reading)
 
 
 def part_named_by(path: Path) -> str | None:
-    return next(
-        (PART_NAMES[w] for w in re.findall("[a-z]+", path.stem.lower()) if w in PART_NAMES), None
-    )
+    return part_among(re.findall("[a-z]+", path.stem.lower()))
 
 
+@cache
 def _part_of_folder(name: str) -> str | None:
     return part_named_by(Path(name + ".d"))
 
 
-def _alike(
-    sources: dict[str, tuple[Path | None, list[tuple[str, str]] | None]],
-    folder: Path,
-    found: list[str],
-    reading: Reading,
-) -> Parts:
-    """Read each part, at the size and in the colours of the training part."""
-    parts: Parts = {}
-    for part, (table, pairs) in sorted(sources.items(), key=lambda item: item[0] != "train"):
-        if table is not None:
-            parts[part] = next(iter(read_listed(table, folder, found, reading).values()))
-        else:
-            parts[part] = _by_class(folder, pairs or [], reading)
-        if reading.trained is None:
-            channels, height, width = parts[part].pixels.shape[1:]
-            reading = replace(reading, trained=ImageFormat(height, width, channels))
-    return parts
+def _by_part_and_class(found: list[str]) -> dict[str, list[tuple[str, str]]]:
+    """For each part, its pictures, each with the class folder that it lies in, if any."""
+    steps = [name.split("/") for name in found]
+    while all(len(path) > 2 for path in steps) and len({path[0] for path in steps}) == 1:
+        steps = [path[1:] for path in steps]  # An archive's own top folder.
+    if not any(len(path) > 2 and _part_of_folder(path[0]) for path in steps):
+        steps = [["", *path] for path in steps]
+    groups: dict[str, list[tuple[str, str]]] = {}
+    for name, (top, *inner) in zip(found, steps, strict=True):
+        if inner and (part := _part_of_folder(top) if top else "all"):
+            groups.setdefault(part, []).append((name, inner[0] if len(inner) > 1 else ""))
+    return groups
 
 
-def _by_class(folder: Path, pairs: list[tuple[str, str]], reading: Reading) -> ImageSet:
-    """`pairs` are a picture and the class folder that it lies in, if any."""
+def _read_classes(folder: Path, pairs: list[tuple[str, str]], reading: Reading) -> ImageSet:
     pairs = [pair for pair in pairs if pair[1]] or pairs  # A cover picture beside the classes.
     names, classes = zip(*pairs, strict=True)
     if not classes[0] or reading.labels == "ignored":

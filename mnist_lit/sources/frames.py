@@ -2,7 +2,6 @@
 
 import io
 import json
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +10,7 @@ import pandas as pd
 
 from mnist_lit.core import limits
 from mnist_lit.core.errors import UserError, require
-from mnist_lit.core.image_set import ImageSet, compact
-from mnist_lit.core.labels import Labels
+from mnist_lit.core.image_set import compact
 from mnist_lit.sources import columns, tables
 from mnist_lit.sources.arrays import as_array, read_arrays
 from mnist_lit.sources.cells import Cells, Head, TextColumn, cell_problem, first_not_finite
@@ -67,15 +65,8 @@ def read_frame(path: Path, frame: pd.DataFrame, reading: Reading, layout: str) -
     if len(whole) == frame.shape[1] or reading.labels == "ignored":
         return {"all": images}
     cells = _cells(path, frame.drop(columns=frame.columns[whole]), None)
-    return tables.divided(_labelled(images, cells, reading), cells)
-
-
-def _labelled(images: ImageSet, cells: Cells, reading: Reading) -> ImageSet:
-    labels: Labels | None = None
-    label = columns.label_among(cells, list(range(cells.head.width)), reading)
-    if label and any(cells.text[label[0]].values):
-        labels = tables.labels_in(cells, label)
-    return replace(images, labels=labels)
+    label = [] if reading.labels_file else columns.label_among(cells, reading)
+    return tables.labelled(images, cells, label, reading)
 
 
 def _cells(path: Path, frame: pd.DataFrame, reading: Reading | None) -> Cells:
@@ -92,9 +83,7 @@ def _cells(path: Path, frame: pd.DataFrame, reading: Reading | None) -> Cells:
     names = [str(name).strip() for name in frame.columns] if is_named else None
     sample = [[str(cell) for cell in row] for row in frame.iloc[:5].to_numpy(object).tolist()]
     head = Head(names, frame.shape[1], sample)
-    as_text = (
-        set(range(head.width)) if reading is None else tables.text_columns(path, head, reading)
-    )
+    as_text = tables.text_columns(path, head, reading) if reading else set(range(head.width))
     as_text |= {n for n, dtype in enumerate(frame.dtypes) if dtype.kind not in "buif"}
     numeric = [column for column in range(head.width) if column not in as_text]
     numbers, step = frame.iloc[:, numeric], 1 + 2**24 // head.width

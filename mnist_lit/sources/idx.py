@@ -14,7 +14,7 @@ from mnist_lit.core.labels import Labels
 from mnist_lit.core.text import listing
 from mnist_lit.sources.arrays import image_stack, labels_for
 from mnist_lit.sources.reading import PART_NAMES, Reading
-from mnist_lit.sources.streams import unpacked
+from mnist_lit.sources.streams import read_claimed, unpacked
 
 BUNDLED_MNIST = Path(__file__).parents[1] / "data" / "mnist"
 _TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
@@ -23,7 +23,6 @@ _IMAGES_NAME = re.compile(
     r"((?P<before>.*?)[-._]?images|x_(?P<after>.*?)(?=[-._]idx3))([-._]idx3[-._]\w+)?(\.gz|\.zip)?",
     re.IGNORECASE,
 )
-_READ_BYTES = 2**22
 
 
 def is_idx(magic: bytes) -> bool:
@@ -95,10 +94,8 @@ def _named(labels: Labels, images: Path) -> Labels:
     if not mapping.is_file():
         return labels
     try:
-        rows = [
-            line.split() for line in mapping.read_text("utf-8-sig").splitlines() if line.strip()
-        ]
-        characters = {row[0]: chr(int(row[1])) for row in rows}
+        rows = map(str.split, mapping.read_text("utf-8-sig").splitlines())
+        characters = {row[0]: chr(int(row[1])) for row in rows if row}
         return Labels.from_codes([characters[name] for name in labels.names], labels.codes)
     except (ValueError, LookupError, OverflowError) as error:
         raise UserError(f"{mapping} does not give a character's code for each class.") from error
@@ -120,15 +117,10 @@ def _read_array(path: Path, dimensions: tuple[int, ...]) -> Array:
         require(size > 0, f"{path} is empty: its header gives the shape {shape}.")
         limits.check_rows(path, shape[0])
         limits.check_pixels(path, math.prod(sorted(shape[1:])[-2:]))
-        limits.check_unpacked_size(path, size)
-        # Grown as the bytes arrive: a header's claim alone takes no memory.
-        data = bytearray()
-        while len(data) <= size and (chunk := stream.read(_READ_BYTES)):
-            data += chunk
-            limits.check_expansion(path, len(data))
+        data, has_more = read_claimed(path, stream, size), bool(stream.read(1))
     require(
         len(data) >= size,
         f"{path} is truncated: it holds {len(data):,} of {size:,} bytes. Fetch it again.",
     )
-    require(len(data) == size, f"{path} holds more than the {size:,} bytes that its header gives.")
+    require(not has_more, f"{path} holds more than the {size:,} bytes that its header gives.")
     return np.frombuffer(data, dtype).reshape(shape)

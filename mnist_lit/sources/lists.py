@@ -11,7 +11,7 @@ from mnist_lit.core.image_set import ImageSet
 from mnist_lit.sources import columns, idx, numpy_files, tables
 from mnist_lit.sources.arrays import labels_for
 from mnist_lit.sources.cells import Cells, Head, TextColumn
-from mnist_lit.sources.csv_lines import Line, line_blocks, split_cells, trimmed
+from mnist_lit.sources.csv_lines import Line, line_blocks, plain_cells, split_cells
 from mnist_lit.sources.reading import Reading
 from mnist_lit.sources.streams import first_bytes
 
@@ -24,9 +24,7 @@ def read_rows(path: Path) -> list[Row]:
     require(bool(lines), f"{path} is empty.")
     last = lines[-1][1].strip()
     separator = next((s for s in "\t;|," if len(split_cells(last, s)) > 1), ",")
-    rows = [
-        (n, [c.strip() for c in split_cells(trimmed(t, separator), separator)]) for n, t in lines
-    ]
+    rows = [(n, plain_cells(text, separator)) for n, text in lines]
     width = Counter(len(cells) for _, cells in rows).most_common(1)[0][0]
     rows = rows[next(n for n, (_, cells) in enumerate(rows) if len(cells) >= width) :]
     width = max(width, len(rows[0][1]))
@@ -50,7 +48,7 @@ def with_labels_from(path: Path, images: ImageSet, reading: Reading) -> ImageSet
     """Label images in their order, or by id where both files have ids."""
     magic = first_bytes(path)
     layout = f"{images.layout.replace('no label column', 'pixels only')}, labels from {path.name}"
-    if idx.is_idx(magic) or magic.startswith(b"\x93NUMPY"):
+    if idx.is_idx(magic) or numpy_files.is_npy(magic):
         values = idx.read_idx_labels(path) if idx.is_idx(magic) else numpy_files.read_npy(path)
         return replace(
             images, labels=labels_for(images.path, len(images), path, values), layout=layout
@@ -69,7 +67,7 @@ def with_labels_from(path: Path, images: ImageSet, reading: Reading) -> ImageSet
         len(cells) == len(images),
         f"{images.path} holds {len(images):,} images, but {path} holds {len(cells):,} labels.",
     )
-    label = columns.label_among(cells, list(range(first.width)), replace(reading, labels_file=None))
+    label = columns.label_among(cells, reading)
     require(bool(label), f"{path} holds no labels.")
     labels = tables.labels_in(cells, label)
     if images.ids and (ids := columns.id_columns(cells.head)):

@@ -14,13 +14,14 @@ from numpy.lib import format as npy
 
 from mnist_lit.core import limits
 from mnist_lit.core.errors import UserError, require
-from mnist_lit.core.image_set import Array
+from mnist_lit.core.image_set import Array, ImageSet
 from mnist_lit.core.text import listing
 from mnist_lit.sources.arrays import read_arrays
-from mnist_lit.sources.reading import PART_NAMES, Parts, Reading
-from mnist_lit.sources.streams import unpacked
+from mnist_lit.sources.reading import Parts, Reading, part_among
+from mnist_lit.sources.streams import read_claimed, unpacked
 
 _LABEL_WORDS = {"y", "label", "labels", "target", "targets", "lbls", "classes"}
+_FILE_WORDS = (("x", "y"), ("X", "y"), ("X", "Y"), ("images", "labels"), ("data", "labels"))
 
 
 def is_npz(path: Path) -> bool:
@@ -30,6 +31,16 @@ def is_npz(path: Path) -> bool:
         return any(name.endswith(".npy") for name in archive.namelist())
 
 
+def read_npy_images(path: Path, reading: Reading, with_labels: bool) -> ImageSet:
+    beside = labels_beside_npy(path) if with_labels else None
+    layout = f"NumPy, labels from {beside.name}" if beside else "NumPy, no labels"
+    return read_arrays(path, read_npy(path), read_npy(beside) if beside else None, reading, layout)
+
+
+def is_npy(magic: bytes) -> bool:
+    return magic.startswith(npy.MAGIC_PREFIX)
+
+
 def read_npy(path: Path) -> Array:
     with _reading(path), unpacked(path) as stream:
         return _checked_array(path, stream)
@@ -37,13 +48,7 @@ def read_npy(path: Path) -> Array:
 
 def labels_beside_npy(path: Path) -> Path | None:
     """`y_train.npy` for `x_train.npy`, or `train_labels.npy` for `train_images.npy`."""
-    for images, labels in (
-        ("x", "y"),
-        ("X", "y"),
-        ("X", "Y"),
-        ("images", "labels"),
-        ("data", "labels"),
-    ):
+    for images, labels in _FILE_WORDS:
         name = re.sub(rf"(?<![A-Za-z]){images}(?![A-Za-z])", labels, path.name)
         if name != path.name and path.with_name(name).is_file():
             return path.with_name(name)
@@ -58,7 +63,7 @@ def read_npz(path: Path, reading: Reading) -> Parts:
         limits.check_expansion(path, size)
         for member in members:
             name = member.filename.removesuffix(".npy")
-            part = next((PART_NAMES[word] for word in _words(name) if word in PART_NAMES), "all")
+            part = part_among(_words(name)) or "all"
             with archive.open(member) as stream:
                 found.setdefault(part, {})[name] = _checked_array(path, stream)
     if len(found) > 1:  # Beside named parts, other arrays are notes on them.
@@ -99,11 +104,7 @@ def _checked_array(path: Path, stream: IO[bytes]) -> Array:
         not dtype.hasobject,
         f"{path} holds Python objects, which could run code when read. Save plain arrays.",
     )
-    limits.check_unpacked_size(path, size := math.prod(shape) * dtype.itemsize)
-    data = bytearray()
-    while len(data) < size and (chunk := stream.read(min(2**22, size - len(data)))):
-        data += chunk
-        limits.check_expansion(path, len(data))
+    data = read_claimed(path, stream, math.prod(shape) * dtype.itemsize)
     return np.frombuffer(data, dtype).reshape(shape, order="F" if is_fortran else "C")
 
 

@@ -93,18 +93,8 @@ def _read_file(path: Path, reading: Reading) -> Parts:
         require(not re.match(pattern, magic), f"{path} is {kind}.")
     if idx.is_idx(magic):
         return {"all": idx.read_idx(path, wants_labels)}
-    if magic.startswith(b"\x93NUMPY"):
-        beside = numpy_files.labels_beside_npy(path) if wants_labels else None
-        labels, layout = (
-            (numpy_files.read_npy(beside), f"labels from {beside.name}")
-            if beside
-            else (None, "no labels")
-        )
-        return {
-            "all": read_arrays(
-                path, numpy_files.read_npy(path), labels, reading, f"NumPy, {layout}"
-            )
-        }
+    if numpy_files.is_npy(magic):
+        return {"all": numpy_files.read_npy_images(path, reading, wants_labels)}
     # pandas takes a while to import.
     from mnist_lit.sources import frames, tables
 
@@ -150,12 +140,7 @@ def _files_by_part(folder: Path) -> dict[str, Path]:
 
 def _read_object(source: Any, reading: Reading) -> Parts:
     pandas, path = sys.modules.get("pandas"), Path("array")
-    if (
-        isinstance(source, tuple)
-        and len(source) == 2
-        and np.ndim(source[1][0]) < 2
-        and _is_labels(*source)
-    ):
+    if _is_images_and_labels(source):
         images = read_images(source[0], replace(reading, labels="ignored", label_column="none"))
         labels = labels_for(path, len(images), Path("the second array"), as_array(source[1]))
         return {"all": replace(images, labels=labels, layout="images and labels from Python")}
@@ -173,9 +158,11 @@ def _read_object(source: Any, reading: Reading) -> Parts:
     return {"all": _read_dataset(source, reading)}
 
 
-def _is_labels(images: Any, labels: Any) -> bool:
-    """Whether a pair is images and their labels, and not two images."""
-    return bool(np.shape(images) != np.shape(labels))
+def _is_images_and_labels(source: Any) -> bool:
+    """Whether it is such a pair, and not two images."""
+    if not (isinstance(source, tuple) and len(source) == 2):
+        return False
+    return np.ndim(source[1][0]) < 2 and np.shape(source[0]) != np.shape(source[1])
 
 
 def _is_pair(items: Any) -> bool:
@@ -201,8 +188,7 @@ def _read_dataset(dataset: Any, reading: Reading) -> ImageSet:
     labels = labels_for(path, len(images), path, as_array(targets))
     classes = getattr(getattr(dataset, "dataset", dataset), "classes", None)  # Through a Subset.
     if classes and all(name.isdecimal() and int(name) < len(classes) for name in labels.names):
-        names = [
-            re.sub(r"^(\d) - \w+$", r"\1", str(classes[int(n)])) for n in labels.names
-        ]  # "7 - seven"
+        # torchvision calls MNIST's 7 "7 - seven".
+        names = [re.sub(r"^(\d) - \w+$", r"\1", str(classes[int(n)])) for n in labels.names]
         labels = Labels.from_codes(names, labels.codes)
     return replace(images, labels=labels)

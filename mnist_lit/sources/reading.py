@@ -16,6 +16,10 @@ PART_NAMES = {
 }
 
 
+def part_among(words: list[str]) -> str | None:
+    return next((PART_NAMES[word] for word in words if word in PART_NAMES), None)
+
+
 @dataclass(frozen=True)
 class Reading:
     label_column: str | int | None = None

@@ -40,6 +40,16 @@ def first_bytes(path: Path, count: int = 16) -> bytes:
         return stream.read(count)
 
 
+def read_claimed(path: Path, stream: IO[bytes], size: int) -> bytearray:
+    """Up to `size` bytes. Memory grows as they arrive, so a header's claim alone takes none."""
+    limits.check_unpacked_size(path, size)
+    data = bytearray()
+    while len(data) < size and (chunk := stream.read(min(2**22, size - len(data)))):
+        data += chunk
+        limits.check_expansion(path, len(data))
+    return data
+
+
 def _only_member(path: Path, archive: zipfile.ZipFile) -> IO[bytes]:
     names = [
         name

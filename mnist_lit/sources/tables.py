@@ -2,6 +2,7 @@
 
 import os
 from contextlib import closing
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
@@ -18,13 +19,18 @@ from mnist_lit.sources.csv_lines import SEPARATORS, Line, line_blocks, read_head
 from mnist_lit.sources.reading import PART_NAMES, Parts, Reading
 
 _SAMPLE_LINES = 40
+# Each cell of the sample becomes a string, so of very long lines a few have to do.
+_FEWEST_SAMPLE_LINES, _SAMPLE_CHARACTERS = 6, 2**22
 
 
 def read_csv(path: Path, reading: Reading) -> Parts:
     with closing(line_blocks(path)) as blocks:
         first: list[Line] = []
-        while len(first) < _SAMPLE_LINES and (block := next(blocks, None)) is not None:
+        wanted = _SAMPLE_LINES
+        while len(first) < wanted and (block := next(blocks, None)) is not None:
             first += block
+            if sum(len(text) for _, text in first) > _SAMPLE_CHARACTERS:
+                wanted = max(len(first), _FEWEST_SAMPLE_LINES)
         spread = spread_packed_cell(first[:_SAMPLE_LINES])
         first = spread(first)
         head, separator, start = read_head(path, first[:_SAMPLE_LINES])
@@ -51,7 +57,7 @@ def read_cells(cells: Cells, reading: Reading, layout: str) -> Parts:
     _refuse_thousands(cells, found.pixels, flat)
     pixels, planar = unflatten(cells.path, flat, reading)
     names = [name.lower() for name in head.names or []]
-    ids = [column for column in columns.id_columns(head) if names[column] != "unnamed: 0"]
+    ids = [c for c in columns.id_columns(head) if names[c] != "unnamed: 0" and c in cells.text]
     images = ImageSet(
         cells.path,
         pixels,
@@ -65,10 +71,7 @@ def read_cells(cells: Cells, reading: Reading, layout: str) -> Parts:
             found.label[0] < min(found.pixels) if found.label else None,
             planar,
         ),
-        next(
-            ((head.names[c], cells.text[c].cells()) for c in ids if head.names and c in cells.text),
-            None,
-        ),
+        (head.names[ids[0]], cells.text[ids[0]].cells()) if head.names and ids else None,
     )
     return divided(images, cells) if reading.labels != "ignored" else {"all": images}
 
@@ -79,6 +82,13 @@ def divided(images: ImageSet, cells: Cells) -> Parts:
         return {"all": images}
     parts = np.array([PART_NAMES[cell.lower()] for cell in cells.text[column].cells()])
     return {str(part): images.take(np.flatnonzero(parts == part)) for part in np.unique(parts)}
+
+
+def labelled(images: ImageSet, cells: Cells, label: list[int], reading: Reading) -> Parts:
+    """Images with the labels and the parts of a table that lists them."""
+    if label and reading.labels != "ignored" and any(cells.text[label[0]].values):
+        images = replace(images, labels=labels_in(cells, label))
+    return divided(images, cells)
 
 
 def labels_in(cells: Cells, label: list[int]) -> Labels:
@@ -118,9 +128,8 @@ def _refuse_thousands(cells: Cells, pixel_columns: list[int], flat: Array) -> No
     parts = values[is_part]
     if not len(parts) or parts.min() < 1 or not 2 * parts.max() < values.max() < 1000:
         return
-    if (np.abs(parts - parts.round(3)) < 1e-5).all() and (
-        np.abs(parts - parts.round(2)) > 1e-4
-    ).any():
+    has_three_decimals = (np.abs(parts - parts.round(3)) < 1e-5).all()
+    if has_three_decimals and (np.abs(parts - parts.round(2)) > 1e-4).any():
         row, pixel = np.argwhere(is_part)[0]
         value = values[row, pixel]
         raise cells.fault(

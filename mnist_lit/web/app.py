@@ -55,15 +55,16 @@ def _answer(predictor: Predictor, picture: bytes) -> dict[str, Any]:
     if prediction.failures:
         raise HTTPException(415, prediction.failures[0])
     (label,), (note,) = prediction.labels, prediction.notes
+    images = prediction.seen_with_channels[:_CHARACTERS]
     characters = [
         {
-            "seen": data_url(image if image.ndim == 3 else image[None]),
+            "seen": data_url(image),
             "likeliest": [
                 {"label": prediction.class_names[n], "probability": float(row[n])}
                 for n in np.argsort(-row, kind="stable")[:_LIKELIEST]
             ],
         }
-        for image, (_, row) in zip(prediction.seen[:_CHARACTERS], prediction.seen_as, strict=False)
+        for image, (_, row) in zip(images, prediction.seen_as, strict=False)
         if not note
     ]
     confidence = None if note else float(prediction.confidences[0])

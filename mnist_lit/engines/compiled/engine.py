@@ -62,9 +62,7 @@ class Compiled(Eager):
         self._plans: dict[int, Plan] = {}
         self._copies: tuple[list[int], list[Program]] = [], []
         # Passing over a blank pixel pays where few hold ink, and sooner with narrow registers.
-        sample = split.only(
-            split.rows[:: 1 + len(split) * split.pixels[0].numel() // 2**17]
-        ).gather()[0]
+        sample = split.sample(values=2**17).gather()[0]
         self._ground = int(sample.median() > 0.5)
         ink = float((sample != self._ground).float().mean())
         self._is_sparse = ink < (0.3 if machine.has_wide_registers() else 0.6)
@@ -102,13 +100,12 @@ class Compiled(Eager):
     def run(self, steps: Steps) -> Tensor:
         count, batches = len(steps.rates), steps.batches
         plan = self._plan(batches, rows := len(batches) // count)
+        facts = torch.tensor(self.optimizer.advance(steps.rates), dtype=torch.float32)
         tensors = {  # Each is (steps, rows, …).
             "pixels": batches.pixels.contiguous()[None],
             "labels": batches.labels[None],
             "picks": batches.rows.contiguous().view(count, rows),
-            "facts": torch.tensor(self.optimizer.advance(steps.rates), dtype=torch.float32)[
-                :, None
-            ],
+            "facts": facts[:, None],
             "logits": torch.empty(count, rows, self._classes, dtype=torch.float32),
             **{f"noise {n}": noise for n, noise in enumerate(steps.noise)},
         }

@@ -8,10 +8,8 @@ from numba import njit
 from mnist_lit.engines.compiled.lanes import exponent, from_bits, magnitude, spread, where
 
 _OPTIONS: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-_LN2_HIGH, _LN2_LOW = (
-    0.693359375,
-    -2.12194440e-4,
-)  # The first has few bits, so its products are exact.
+# The first has few bits, so its products are exact.
+_LN2_HIGH, _LN2_LOW = 0.693359375, -2.12194440e-4
 _ROUNDER = 1.5 * 2**23  # Adding it leaves no bits for a fraction.
 
 
@@ -50,8 +48,7 @@ def log(x: Any) -> Any:
 def erf(x: Any) -> Any:
     # Abramowitz and Stegun, formula 7.1.26.
     t = spread(1.0) / (magnitude(x) * 0.3275911 + 1.0)
-    series = (
-        ((t * 1.061405429 - 1.453152027) * t + 1.421413741) * t - 0.284496736
-    ) * t + 0.254829592
+    tail = (t * 1.061405429 - 1.453152027) * t + 1.421413741
+    series = (tail * t - 0.284496736) * t + 0.254829592
     rest = series * t * exp(x * x * -1.0) - 1.0
     return where(x < 0.0, rest, rest * -1.0)

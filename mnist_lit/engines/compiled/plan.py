@@ -164,9 +164,8 @@ class Plan:
         ]
         if is_first := self._images is None:
             self._images, tiles = a, list(shares(self.rows, node.width, self.program.tasks))
-            if (
-                self.is_sparse and node.width > 2 * LANES
-            ):  # With fewer outputs, passing over a pixel saves nothing.
+            # With few outputs, passing over a pixel saves nothing.
+            if self.is_sparse and node.width > 2 * LANES:
                 self._mark(a, x)
             self.program.next_phase()
         operand = _Operand(

@@ -62,9 +62,8 @@ class Trace(TorchDispatchMode):
 
     def __init__(self) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
-        self._views: dict[
-            int, tuple[View, Tensor]
-        ] = {}  # The tensor is kept, so its id stays its own.
+        # By a tensor's id. The tensor is kept, so that its id stays its own.
+        self._views: dict[int, tuple[View, Tensor]] = {}
         self._storages: set[int] = set()
 
     @classmethod
@@ -80,13 +79,9 @@ class Trace(TorchDispatchMode):
     def view_of(self, value: Any) -> View:
         if id(value) in self._views:
             return self._views[id(value)][0]
-        if not isinstance(value, Tensor):
-            return (
-                View(Node("constant", key=float(value)))
-                if isinstance(value, int | float)
-                else _UNKNOWN
-            )
-        if value.untyped_storage().data_ptr() in self._storages:
+        if isinstance(value, int | float):
+            return View(Node("constant", key=float(value)))
+        if not isinstance(value, Tensor) or value.untyped_storage().data_ptr() in self._storages:
             return _UNKNOWN
         numbers = value.detach().float().numpy()
         if (numbers == numbers.flat[0]).all():
