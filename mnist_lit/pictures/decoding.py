@@ -4,7 +4,6 @@ import io
 import math
 import os
 import re
-import struct
 import warnings
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -24,6 +23,7 @@ Picture = str | Path | IO[bytes]
 # Pillow opens more, but some of those formats start other programs.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF")
 _SUFFIX = re.compile(r"\.(png|jpe?g|jfif|bmp|gif|tiff?|webp|p[bgpn]m|avif|hei[cf])$", re.IGNORECASE)
+_NUMBER = re.compile(r"\d+")
 _WORKING_SIDE = 512  # A larger picture is shrunk to between this and about twice this.
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -57,7 +57,7 @@ def in_folder(folder: Path, may_be_empty: bool = False, depth: int = 8) -> list[
     """The paths, from the folder, of the pictures in and below it, with 2.png before 10.png."""
     found = list(_walk(str(folder), "", depth))
     require(may_be_empty or bool(found), f"{folder} holds no pictures.")
-    return sorted(found, key=lambda name: re.sub(r"\d+", lambda n: n[0].zfill(20), name) + name)
+    return sorted(found, key=lambda name: _NUMBER.sub(lambda n: n[0].zfill(20), name) + name)
 
 
 def quietly() -> AbstractContextManager[object]:
@@ -88,54 +88,14 @@ def read_grey(picture: Picture, name: str) -> Array:
 
 
 def read_at_size(picture: Picture, name: str, size: tuple[int, int]) -> tuple[Array, bool]:
-    """(1 or 3, H, W) uint8 of the picture's middle, and whether it had another size."""
-    if (
-        not isinstance(picture, io.IOBase)
-        and (pixels := _read_small(str(picture), size)) is not None
-    ):
-        return pixels, False
+    """(H, W, 1 or 3) uint8 of the picture's middle, and whether it had another size."""
     with _opened(picture, name) as opened:
         if min(opened.size) > 4 * max(size):
             opened.draft(None, (2 * max(size),) * 2)
         plain = _plain(opened)
         if is_resized := plain.size != size[::-1]:
             plain = ImageOps.fit(plain, size[::-1], Image.Resampling.BILINEAR)
-        return np.asarray(plain).reshape(*size, -1).transpose(2, 0, 1), is_resized
-
-
-def _read_small(path: str, size: tuple[int, int]) -> Array | None:
-    """A plain JPEG or PNG of the right size. Pillow takes longer to open one than this to decode
-    it.
-    """
-    import cv2  # It takes a while to import.
-
-    if max(size) > 256:
-        return None
-    with suppress(OSError, cv2.error), open(path, "rb", buffering=0) as file:  # noqa: PTH123
-        data = file.read(2**16)
-        if data.startswith(b"\x89PNG"):
-            is_plain = (
-                data[16:25] == struct.pack(">IIB", *size[::-1], 8)
-                and data[25] in (0, 2)
-                and data[-8:-4] == b"IEND"
-            )
-            is_plain = is_plain and b"tRNS" not in data and b"eXIf" not in data
-        else:
-            frame = data[(start := data.find(b"\xff\xc0")) + 5 : start + 10]
-            is_plain = (
-                data.startswith(b"\xff\xd8")
-                and data.endswith(b"\xff\xd9")
-                and b"\xff\xe1" not in data[:start]
-            )
-            is_plain = is_plain and frame in (
-                struct.pack(">HHB", *size, channels) for channels in (1, 3)
-            )
-        pixels = (
-            cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED) if is_plain else None
-        )
-        if pixels is not None and pixels.shape[:2] == size:
-            return pixels.reshape(*size, -1).transpose(2, 0, 1)[::-1]  # OpenCV has blue first.
-    return None
+        return np.asarray(plain).reshape(*size, -1), is_resized
 
 
 def _walk(folder: str, prefix: str, depth: int) -> Iterator[str]:

@@ -40,7 +40,8 @@ def prepare(
     """`classify` gives probabilities for images (n, C, H, W), to judge where characters part."""
     look, (channels, *_), size = image_format.look, image_format.shape, image_format.shape[1:]
     if look.kind == "scene" or image_format.resized or channels > 1:
-        (pixels,) = with_channels(decoding.read_at_size(picture, name, size)[0][None], channels)
+        planes = decoding.read_at_size(picture, name, size)[0].transpose(2, 0, 1)
+        (pixels,) = with_channels(planes[None], channels)
         return Prepared([[to_unit(pixels, (0, 255))]]) if np.ptp(pixels) else Prepared(note=BLANK)
 
     def on_its_ground(image: Array) -> Array:

@@ -111,7 +111,8 @@ def _read_classes(folder: Path, pairs: list[tuple[str, str]], reading: Reading) 
 
 
 def _decoded(folder: Path, names: list[str], reading: Reading, layout: str) -> ImageSet:
-    paths = [os.path.join(folder, name) for name in names]  # noqa: PTH118  A Path each is slow.
+    prefix = os.path.join(folder, "")  # noqa: PTH118  A Path for each picture would be slow.
+    paths = [prefix + name for name in names]
     images = decode_all(folder, [(path, path) for path in paths], reading, layout)
     return replace(images, places=np.array(paths, object), place_kind="")
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -22,57 +23,56 @@ def decode_all(
     path: Path, pictures: Sequence[tuple[str, decoding.Picture]], reading: Reading, layout: str
 ) -> ImageSet:
     """`pictures` are pairs of a name for messages and a file."""
+    from mnist_lit.pictures.tiny import read_tiny  # OpenCV takes a while to import.
+
     limits.check_rows(path, len(pictures))
-    trained = reading.trained
-    size = (
-        (trained.height, trained.width)
-        if trained
-        else reading.image_shape or _working_size(pictures)
-    )
+    trained, usual = reading.trained, _usual_size(pictures)
+    size = trained.shape[1:] if trained else reading.image_shape or _working_size(usual)
     limits.check_pixels(path, size[0] * size[1])
     limits.check_unpacked_size(path, 3 * len(pictures) * size[0] * size[1])
     pixels = np.empty((len(pictures), 3, *size), np.uint8)
-
-    # A tiny picture takes less time to decode than to pass Python's lock to another thread.
-    with decoding.quietly():
-        is_tiny = max(decoding.size_of(pictures[0][1], pictures[0][0])) <= _LARGEST_KEPT
+    is_tiny = usual == size and max(size) <= _LARGEST_KEPT
 
     def decode(start: int) -> tuple[bool, bool]:
-        resized = False
-        for n, (name, picture) in enumerate(pictures[start : start + _CHUNK], start):
-            pixels[n], was_resized = decoding.read_at_size(picture, name, size)
-            resized |= was_resized
-        block = pixels[start : start + _CHUNK]
-        return resized, bool((block[:, 1:] != block[:, :1]).any())
+        """Whether any of a chunk's pictures was resized, and whether any has colour."""
+        chunk, resized = pictures[start : start + _CHUNK], False
+        block = np.empty((len(chunk), *size, 3), np.uint8)
+        for n, (name, picture) in enumerate(chunk):
+            image = read_tiny(picture, size) if is_tiny and isinstance(picture, str) else None
+            if image is None:
+                image, was_resized = decoding.read_at_size(picture, name, size)
+                resized |= was_resized
+            block[n] = image
+        (planes := pixels[start : start + _CHUNK])[:] = block.transpose(0, 3, 1, 2)
+        return resized, bool((planes[:, 1:] != planes[:, :1]).any())
 
     starts = range(0, len(pictures), _CHUNK)
-    pool = ThreadPoolExecutor(1 if is_tiny else usable_cores())
+    # Half of a tiny picture's time is spent under Python's lock, so more threads would only wait.
+    pool = ThreadPoolExecutor(2 if max(usual) <= _LARGEST_KEPT else usable_cores())
+    style: dict[str, Any] = {"unit": "picture", "unit_scale": _CHUNK, "leave": False, "delay": 0.5}
     try:
         with decoding.quietly():
-            progress = tqdm(
-                pool.map(decode, starts),
-                "Reading",
-                len(starts),
-                leave=False,
-                unit="picture",
-                unit_scale=_CHUNK,
-                delay=0.5,
-            )
-            resized, coloured = zip(*progress, strict=True)
+            chunks = tqdm(pool.map(decode, starts), "Reading", len(starts), **style)
+            resized, coloured = zip(*chunks, strict=True)
     finally:
         pool.shutdown(cancel_futures=True)
-    if not any(coloured) and (trained is None or trained.channels == 1):
-        pixels = np.ascontiguousarray(pixels[:, :1])
-    elif trained is not None and trained.channels == 1:
-        pixels = with_channels(pixels, 1)
-    return ImageSet(path, pixels, None, layout, scale=(0, 255), resized=any(resized))
+    channels = trained.channels if trained else 3 if any(coloured) else 1
+    pixels = with_channels(pixels, channels) if any(coloured) else pixels[:, :channels]
+    return ImageSet(
+        path, np.ascontiguousarray(pixels), None, layout, scale=(0, 255), resized=any(resized)
+    )
 
 
-def _working_size(pictures: Sequence[tuple[str, decoding.Picture]]) -> tuple[int, int]:
-    """The usual size of the pictures, or the same proportions at a size that trains quickly."""
+def _usual_size(pictures: Sequence[tuple[str, decoding.Picture]]) -> tuple[int, int]:
     sample = pictures[:: max(1, len(pictures) // 50)]
     with decoding.quietly():
         sizes = [decoding.size_of(picture, name) for name, picture in sample]
     height, width = np.median(sizes, axis=0)
+    return round(height), round(width)
+
+
+def _working_size(usual: tuple[int, int]) -> tuple[int, int]:
+    """The usual size, or the same proportions at a size that trains quickly."""
+    height, width = usual
     factor = _WORKING_SIDE / np.sqrt(height * width) if height * width > _LARGEST_KEPT**2 else 1
     return max(1, round(height * factor)), max(1, round(width * factor))

@@ -86,6 +86,16 @@ def test_a_search_tests_only_its_winner_and_its_config_repeats_it(cli, small, mo
     assert report(1)["settings"]["data"]["init_args"]["val_fraction"] == 0
 
 
+def test_a_search_varies_every_distortion_that_is_on(cli):
+    np.savez("set.npz", *small_digits("train", 200))
+    on = {"shift": 1, "rotate": 5, "zoom": 0.95, "erase": 0.6, "gamma": 0.2}
+    Path("on.yaml").write_text(yaml.safe_dump({"data": {"init_args": on}}))
+    cli("tune", "set.npz", "--preset=textbook-mlp", "--config=on.yaml", "--trials=3")
+    for name in on:
+        assert len({row[f"data.{name}"] for row in trials()}) == 3
+    assert not {"data.flip", "data.shear"} & set(trials()[0])
+
+
 def test_a_search_of_ones_own_outlasts_divergence_and_an_interruption(cli, small, monkeypatch):
     Path("space.yaml").write_text(
         yaml.safe_dump(

@@ -12,9 +12,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import torch
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
-from PIL import Image
+from PIL import ExifTags, Image, ImageOps
 from torchvision.datasets import ImageFolder
 from torchvision.transforms import ToTensor
 
@@ -81,6 +81,27 @@ def test_class_folders_with_splits_and_stray_files(top):
     parts = read_parts("set", Reading())
     for part, count in (("train", 30), ("val", 20), ("test", 10)):
         assert_holds(parts[part], PIXELS[:count], LABELS[:count], in_order=False)
+
+
+@settings(max_examples=60)
+@given(
+    st.sampled_from(["L", "RGB", "P", "RGBA", "CMYK", "1"]),
+    st.sampled_from(["JPEG", "PNG"]),
+    st.sampled_from([None, 1, 3, 6]),
+    st.booleans(),
+)
+def test_tiny_pictures_are_read_as_pillow_reads_them(mode, kind, orientation, is_progressive):
+    assume((mode, kind) not in {("P", "JPEG"), ("RGBA", "JPEG"), ("CMYK", "PNG")})
+    exif = Image.Exif()
+    exif.update({ExifTags.Base.Orientation: orientation} if orientation else {})
+    options = {"exif": exif} if orientation else {}
+    Path("set/a").mkdir(parents=True, exist_ok=True)
+    picture = Image.fromarray(coloured(PIXELS)[0].transpose(1, 2, 0)).convert(mode)
+    picture.save("set/a/picture.png", kind, progressive=is_progressive, **options)
+    with Image.open("set/a/picture.png") as opened:
+        wanted = np.asarray(ImageOps.exif_transpose(opened).convert("RGB")).transpose(2, 0, 1)
+    found = np.broadcast_to(read_images("set").pixels[0], wanted.shape)
+    np.testing.assert_allclose(found, wanted, atol=2 * (kind == "JPEG"))
 
 
 def test_mixed_sizes_formats_and_modes_come_to_one_size(cli, refused):
