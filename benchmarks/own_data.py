@@ -1,10 +1,11 @@
-"""Run `fit DATA` with no other flag over three seeds, and print a row of docs/results.md for each.
+"""Run `fit DATA` over three seeds, and print a row of docs/results.md for each.
 
-python -m benchmarks.own_data DATA...
+python -m benchmarks.own_data [--preset NAME] DATA...
 
 DATA is a path, or `1000-digits`, `rare-eights` or `wrong-labels`, which are made from MNIST.
 """
 
+import argparse
 import csv
 import json
 import subprocess
@@ -17,6 +18,10 @@ from statistics import mean
 import numpy as np
 
 from tests.digits import digits
+
+# Rows of MNIST's test split that crowd workers found mislabelled (Northcutt et al. 2021).
+CONFIRMED_WRONG = [947, 1621, 1901, 2130, 2462, 2597, 2654, 3520, 3558, 5937, 6651, 6783, 8527]
+CONFIRMED_WRONG += [9679, 9729]
 
 
 def command(folder, *arguments):
@@ -38,9 +43,10 @@ def from_mnist(name, path):
     return path
 
 
-def fit(name, folder):
+def fit(name, preset, folder):
     data = name if Path(name).exists() else from_mnist(name, folder / "data.npz")
-    seconds = [command(folder, "fit", data, f"--seed_everything={seed}") for seed in (0, 10, 20)]
+    flags = [data, *([f"--preset={preset}"] if preset else [])]
+    seconds = [command(folder, "fit", *flags, f"--seed_everything={seed}") for seed in (0, 10, 20)]
     scores = [
         json.loads(path.read_text())["test"]
         for path in sorted(folder.glob("*/version_*/report.json"))
@@ -58,20 +64,33 @@ def audit(folder):
     (x, y), rng = digits("train", 10_000), np.random.default_rng(0)
     changed = rng.choice(len(y), 300, replace=False)
     y[changed] = (y[changed] + rng.integers(1, 10, 300)) % 10
+    ranked, seconds = ranking(x, y, folder)
+    found = np.isin(ranked[:300], changed).sum()
+    confirmed = np.isin(ranking(*digits("test", 10_000), folder)[0][:150], CONFIRMED_WRONG).sum()
+    return (
+        f"audit: {found} of its first 300 rows were changed; {seconds:.0f} s. Of the test split's "
+        f"{len(CONFIRMED_WRONG)} confirmed wrong labels, {confirmed} are among its first 150."
+    )
+
+
+def ranking(x, y, folder):
     np.savez(folder / "data.npz", x=x, y=y)
     seconds = command(folder, "audit", folder / "data.npz", "--out", folder / "audit.csv")
-    ranked = [
-        int(row["source"])
-        for row in csv.DictReader((folder / "audit.csv").read_text().splitlines())
-    ]
-    found = np.isin(ranked[:300], changed).sum()
-    return f"audit: {found} of its first 300 rows were changed; {seconds:.0f} s"
+    rows = csv.DictReader((folder / "audit.csv").read_text().splitlines())
+    return [int(row["source"]) for row in rows], seconds
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", nargs="+")
+    parser.add_argument("--preset")
+    args = parser.parse_args()
+    for name in args.data:
+        with tempfile.TemporaryDirectory() as scratch:
+            folder = Path(scratch)
+            row = audit(folder) if name == "wrong-labels" else fit(name, args.preset, folder)
+            print(row, flush=True)
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:]:
-        with tempfile.TemporaryDirectory() as scratch:
-            print(
-                audit(Path(scratch)) if name == "wrong-labels" else fit(name, Path(scratch)),
-                flush=True,
-            )
+    main()

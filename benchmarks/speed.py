@@ -221,39 +221,15 @@ def search(bench):
 
 def growth(bench):
     rows = {}
-    for side, classes, count in (
-        (256, 10, 200),
-        (512, 10, 200),
-        (8, 5000, 20_000),
-        (8, 10_000, 20_000),
-    ):
-        bench.python(
-            [
-                "-m",
-                "benchmarks.cases",
-                "noise",
-                file := f"{side}-{classes}.csv",
-                str(side),
-                str(classes),
-                str(count),
-            ]
-        )
-        flags = [
-            file,
-            "--preset=mnist-quick",
-            "--trainer.max_epochs=1",
-            f"--data.test={file}",
-            f"--trainer.default_root_dir={side}-{classes}",
-        ]
+    for shape in ((256, 10, 100), (512, 10, 100), (8, 5000, 20_000), (8, 10_000, 20_000)):
+        side, classes, count = shape
+        file, root = f"{side}-{classes}.csv", f"{side}-{classes}"
+        bench.python(["-m", "benchmarks.cases", "noise", file, *map(str, shape)])
+        flags = [f"--data.test={file}", f"--trainer.default_root_dir={root}"]
         name = f"{count:,} rows of {side}×{side}, {classes:,} classes"
         rows[f"{name}: `inspect`"] = [*PRODUCT, "inspect", file]
-        rows[f"{name}: `fit` and report"] = [*PRODUCT, "fit", *flags]
-        rows[f"{name}: `predict`"] = [
-            *PRODUCT,
-            "predict",
-            f"{side}-{classes}/lightning_logs/version_0",
-            file,
-        ]
+        rows[f"{name}: `fit`"] = fit("mnist-quick", file, "--trainer.max_epochs=1", *flags)
+        rows[f"{name}: `predict`"] = [*PRODUCT, "predict", f"{root}/lightning_logs/version_0", file]
     bench.table("Up to the limits", rows)
 
 

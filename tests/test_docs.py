@@ -72,7 +72,8 @@ def test_every_layer_is_derived():
 
 def test_every_preset_has_a_result():
     page = (ROOT / "docs" / "results.md").read_text()
-    assert set(re.findall(r"^\| `(.+?)` \| \w+ \| \d", page, re.MULTILINE)) == {"default", *PRESETS}
+    rows = re.findall(r"^\| (?:`(.+?)` \| \w+|.* `--preset (.+?)`) \| \d", page, re.MULTILINE)
+    assert set(map("".join, rows)) == {"default", *PRESETS}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

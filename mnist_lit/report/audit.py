@@ -37,10 +37,11 @@ class Audit:
     ) -> Self:
         """`copies` has each row's first copy, and `in_test` its copy in the test split, or -1."""
         source, names, labels = evaluation.source, evaluation.class_names, evaluation.labels
-        every, others = np.arange(len(labels)), np.exp(evaluation.log_probabilities)
+        every, others = np.arange(len(labels)), evaluation.log_probabilities.copy()
         given = others[every, labels]
-        others[every, labels] = 0
-        scores = others.max(1) - given  # The best other class's probability, less the label's.
+        others[every, labels] = -np.inf
+        # A ratio, since a label can be clearly wrong where the model is unsure of the right one.
+        scores = others.max(1) - given
         # A first copy points to its last, so that every row of a group names another.
         last = np.zeros_like(copies)
         last[copies] = every

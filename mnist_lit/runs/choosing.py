@@ -11,70 +11,67 @@ from mnist_lit.core.labels import is_uneven
 from mnist_lit.data.augment import DISTORTIONS
 from mnist_lit.data.base import ImageDataModule
 
+Options = dict[str, Any]
 # The share of what tells classes apart that may lie between left and right.
 _MOST_LOPSIDED = 0.17
 _SMALL = 5000  # Rows. Under this, several small models beat one large one.
 _ROWS_TO_CHOOSE_BY = 500  # The rate ends at 0, so a few rows pick a better epoch only by luck.
 
 
-def choose_recipe(
-    data: ImageDataModule, effort: float = 1.0
-) -> tuple[dict[str, Any], dict[str, Any]]:
+def choose_recipe(data: ImageDataModule, effort: float = 1.0) -> tuple[Options, Options]:
     """Settings for any model, and options for a convolutional one. `effort` scales the length."""
     image_format, labels = data.training_format, data.train_images.labels
     assert labels is not None
-    rows = len(data.rows["train"])
+    rows, counts = len(data.rows["train"]), np.bincount(labels.codes)
     side = math.sqrt(image_format.height * image_format.width)
     is_ink, is_small = image_format.look.kind == "ink", rows < _SMALL
     flips = not is_ink and _may_mirror(data)
 
-    distortions: dict[str, float] = {"shift": side / 16}
+    # The images that a model sees grow slowly with the data, and shrink with their size.
+    seen = effort * 130_000 * (rows / 1000) ** 0.25 * min(1, (40 / side) ** 2)
+    seen, seeds = (0.7 * seen, 3) if is_small else (seen, None)
+    distortions, decay = {"shift": side / 16}, 0.05
     if is_ink:  # Characters can be bent a long way, and there is always more to learn from that.
         distortions |= {"rotate": 12, "zoom": 0.12, "shear": 0.15, "elastic": side / 40}
     elif is_small:
         distortions |= {"rotate": 10, "zoom": 0.15, "erase": 0.3, "gamma": 0.2}
-    # The images that training sees grow slowly with the data, and shrink with their size.
-    seen = (
-        effort
-        * 130_000
-        * (rows / 1000) ** 0.25
-        * min(1, (40 / side) ** 2)
-        * (0.7 if is_small else 1)
-    )
-    model = {"optimizer": "adamw", "lr": 0.005, "label_smoothing": 0.1, "mirror": flips}
-    model["weight_decay"] = 0.3 if is_small and not is_ink else 0.05
+        # Even draws repeat a rare class's rows, which are soon learnt by heart. So each model
+        # stops sooner, and the time goes to more of them.
+        repeats = float(np.clip(counts.max() / counts.min() / 2, 1, 4))
+        seen, seeds, decay = seen / repeats, min(round(3 * repeats), 8), 0.3
+
+    model = {"optimizer": "adamw", "lr": 0.005, "weight_decay": decay, "label_smoothing": 0.1}
     options = {
         "batch_size": 32 if rows < 800 else 64 if is_small else 128,
-        "balance": is_uneven(np.bincount(labels.codes).tolist()),
+        "balance": is_uneven(counts.tolist()),
         "choose_epoch": len(data.split("val")) >= _ROWS_TO_CHOOSE_BY,
         "flip": flips,
         **{name: round(value, 2) for name, value in distortions.items()},
     }
     settings = {
-        "model": {"init_args": model},
+        "model": {"init_args": {**model, "mirror": flips}},
         "data": {"init_args": options},
         "trainer": {"max_epochs": max(2, min(round(seen / rows), 150))},
-        "seeds": 3 if is_small else None,
+        "seeds": seeds,
     }
+    return settings, _network(side, is_ink, is_small)
 
-    stages = (
-        [[16], [32], [64, 64]]
-        if is_ink
-        else [[16], [32], [64]]
-        if is_small
-        else [[32], [64, 64], [128, 128]]
-    )
-    network = {
+
+def _network(side: float, is_ink: bool, is_small: bool) -> Options:
+    if is_ink or is_small:
+        stages, head = [[16], [32], [64, 64]], "flatten"
+    else:
+        stages, head = [[32], [32, 96], [96, 128], [128]], "mean"
+    return {
         "stages": [[16]] * max(0, round(math.log2(side / 32))) + stages,
         "first_kernel": 3,
         "hidden": [],
-        "head": "flatten" if is_ink or is_small else "mean",
+        "head": head,
         "optimizer": "adamw" if is_small else "muon",
     }
-    return settings, network
 
 
-def in_words(values: dict[str, Any]) -> str:
+def in_words(values: Options) -> str:
     """The recipe's main points, from settings under the names of their flags."""
     distortions = ", ".join(name for name in DISTORTIONS if values[f"data.{name}"])
     parts = [

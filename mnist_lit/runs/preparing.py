@@ -1,7 +1,6 @@
 """From a request for a new run to its settings and its data."""
 
 from dataclasses import replace
-from typing import Any
 
 from mnist_lit.core.text import note
 from mnist_lit.data.base import ImageDataModule
@@ -26,20 +25,21 @@ def prepare(
     settings = Settings(base, silent)
     source = settings.values["init_from"] and Run(settings.values["init_from"], request.model)
     if source:
-        settings = Settings(base := [*base, fine_tuning.model_settings(source)], silent)
+        base.append(fine_tuning.model_settings(source))
+        settings = Settings(base, silent)
     model, data, _ = settings.build()
     if source:
         data.read_like(fine_tuning.source_format(source))
     if chooses:
         recipe, network = choose_recipe(data, effort)
         if isinstance(model, ConvolutionalClassifier):
-            recipe["model"]["init_args"] |= (
-                {"optimizer": network["optimizer"]} if source else network
-            )
+            kept = {"optimizer": network["optimizer"]} if source else network
+            recipe["model"]["init_args"] |= kept
         if is_single or source or settings.values["folds"]:
             recipe["seeds"] = None
-        own: dict[str, Any] = {"model": settings.values["model"]["class_path"]}
-        settings = Settings(base := [*base[1:], own, recipe], silent)
+        # The class that was settled on replaces ConvNet, so that it gets the recipe's options.
+        base = [*base[1:], {"model": settings.values["model"]["class_path"]}, recipe]
+        settings = Settings(base, silent)
         note(in_words(flatten(settings.values)))
     if len(silent.overrides) < len(request.overrides):
         Settings(base, request)  # It prints them, and exits.

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -46,20 +45,21 @@ def decode_all(
         (planes := pixels[start : start + _CHUNK])[:] = block.transpose(0, 3, 1, 2)
         return resized, bool((planes[:, 1:] != planes[:, :1]).any())
 
-    starts = range(0, len(pictures), _CHUNK)
     # Half of a tiny picture's time is spent under Python's lock, so more threads would only wait.
     pool = ThreadPoolExecutor(2 if max(usual) <= _LARGEST_KEPT else usable_cores())
-    style: dict[str, Any] = {"unit": "picture", "unit_scale": _CHUNK, "leave": False, "delay": 0.5}
+    bar = tqdm(desc="Reading", total=len(pictures), unit="picture", leave=False, delay=0.5)
+    resized = coloured = False
     try:
-        with decoding.quietly():
-            chunks = tqdm(pool.map(decode, starts), "Reading", len(starts), **style)
-            resized, coloured = zip(*chunks, strict=True)
+        with bar, decoding.quietly():
+            for was_resized, has_colour in pool.map(decode, range(0, len(pictures), _CHUNK)):
+                resized, coloured = resized or was_resized, coloured or has_colour
+                bar.update(min(_CHUNK, len(pictures) - bar.n))
     finally:
         pool.shutdown(cancel_futures=True)
-    channels = trained.channels if trained else 3 if any(coloured) else 1
-    pixels = with_channels(pixels, channels) if any(coloured) else pixels[:, :channels]
+    channels = trained.channels if trained else 3 if coloured else 1
+    pixels = with_channels(pixels, channels) if coloured else pixels[:, :channels]
     return ImageSet(
-        path, np.ascontiguousarray(pixels), None, layout, scale=(0, 255), resized=any(resized)
+        path, np.ascontiguousarray(pixels), None, layout, scale=(0, 255), resized=resized
     )
 
 

@@ -78,6 +78,13 @@ def test_things_that_are_the_same_either_way_round_are_mirrored():
     assert chosen((coloured(pixels), labels))["data.flip"]
 
 
+def test_uneven_photos_train_more_models_for_less_long():
+    pixels = np.random.default_rng(0).integers(0, 256, (600, 8, 8, 3), np.uint8)
+    even, uneven = (chosen((pixels, np.arange(600) < rare)) for rare in (300, 120))
+    assert (even["seeds"], uneven["seeds"]) == (3, 6)
+    assert uneven["trainer.max_epochs"] == pytest.approx(even["trainer.max_epochs"] / 2, abs=1)
+
+
 def test_a_flag_overrides_the_recipe_and_a_preset_replaces_it():
     data = digits("train", 100)
     recipe = chosen(data, "--model.lr=0.02", "--data.rotate=0")
