@@ -38,10 +38,11 @@ class ImageFormat:
         """Fix the format from the training data. Only `rows` are looked at."""
         assert images.labels is not None
         scale = training_scale(images, scale, rows)
-        chosen = spread_rows(images.pixels, rows)
-        sample = to_unit(images.pixels[chosen], scale)
-        sample = sample.swapaxes(2, 3) if transposed else sample
-        grey = sample.mean(1)
+        pixels, codes = images.pixels, images.labels.codes
+        pixels = pixels.swapaxes(2, 3) if transposed else pixels
+        sample = to_unit(pixels[spread_rows(pixels, rows)], scale)
+        # Some files count through the classes again and again, and every nth row misses most.
+        of_each = spread_rows(pixels, rows[np.argsort(codes[rows], kind="stable")])
         return cls(
             height=sample.shape[2],
             width=sample.shape[3],
@@ -53,8 +54,8 @@ class ImageFormat:
             transposed=transposed,
             resized=images.resized,
             arrangement=images.arrangement,
-            look=Look.of(grey[:: max(1, len(grey) // 200)]),
-            sketches=class_sketches(grey, images.labels.codes[chosen]),
+            look=Look.of(sample[:: max(1, len(sample) // 200)].mean(1)),
+            sketches=class_sketches(to_unit(pixels[of_each], scale).mean(1), codes[of_each]),
         )
 
     @classmethod

@@ -31,8 +31,9 @@ class Rows:
         return replace(self, rows=rows)
 
     def sample(self, values: int) -> Self:
-        """Rows from all over, with no more than about so many values together."""
-        return self.only(self.rows[:: 1 + len(self) * self.pixels[0].numel() // values])
+        """Rows of all classes, with no more than about so many values together."""
+        by_class = self.rows[self.labels[self.rows].argsort(stable=True)]
+        return self.only(by_class[:: 1 + len(self) * self.pixels[0].numel() // values])
 
     def places_in(self, known: "Rows") -> Array:
         """(N,) for each image, its place among `known`, or else -1."""

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from mnist_lit import FilesDataModule
 from tests.digits import digits, small_digits, write_idx, write_table
 from tests.training_runs import report, version
 
@@ -82,3 +83,10 @@ def test_transposed_files_give_the_same_model(cli, small, trained, tmp_path):
     out, _ = cli("predict", version(1), path)
     predicted = np.array([int(line.split(",")[1]) for line in out.splitlines()[1:]])
     assert (predicted == labels).sum() == trained["correct"]
+
+
+def test_samples_hold_every_class_of_a_file_that_counts_through_them():
+    data = FilesDataModule(val_fraction=0)
+    data.sources["train"] = digits("train", 27_000)[0], np.arange(27_000) % 10
+    assert len(data.training_format.sketches) == 10
+    assert len(data.split("train").sample(values=2_200_000).gather()[1].unique()) == 10
