@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any, cast
 
 import torch
+import torch.nn.functional as F
 from lightning.pytorch import LightningModule
 from torch import Tensor, nn
 
@@ -78,10 +79,11 @@ class ImageModel(LightningModule, ABC):
 
     def evaluate(self, images: Tensor) -> Tensor:
         """The logits that the report, `predict` and ONNX share. They use no mixed precision."""
+        views = _nudged(images, self.recipe.nudge)
+        views += [view.flip(3) for view in views] if self.recipe.mirror else []
         with torch.autocast(images.device.type, enabled=False):
-            logits: Tensor = self(images)
-            if self.recipe.mirror:
-                logits = (logits + self(images.flip(3))) / 2
+            each: list[Tensor] = [self(view) for view in views]
+        logits = sum(each[1:], each[0]) / len(each)
         return logits / self.temperature if self.temperature else logits
 
     @torch.no_grad()
@@ -118,3 +120,12 @@ class ImageModel(LightningModule, ABC):
         if isinstance(self.network, Network):
             rename_weights(weights, prefix)
         super()._load_from_state_dict(weights, prefix, metadata, *args)
+
+
+def _nudged(images: Tensor, reach: int) -> list[Tensor]:
+    """The images, and for each distance the two ways along one diagonal or the other."""
+    steps = [(way * n, way * n * (-1) ** (n + 1)) for n in range(1, reach + 1) for way in (1, -1)]
+    padded = F.pad(images, (reach,) * 4, "replicate") if reach else images
+    height, width = images.shape[2:]
+    moved = (padded.narrow(2, reach + y, height).narrow(3, reach + x, width) for y, x in steps)
+    return [images, *(view.contiguous() for view in moved)]

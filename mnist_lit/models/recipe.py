@@ -29,6 +29,7 @@ class Recipe:
         label_smoothing: Share of each target that is spread over all classes.
         standardize: Give the training pixels mean 0 and variance 1. Otherwise they are 0..1.
         mirror: In evaluation, take the mean of the logits of each image and its mirror image.
+        nudge: In evaluation, also average over each image moved by up to this many pixels.
         fast_path: Run the steps that nothing watches on an engine, without the Trainer's overhead.
     """
 
@@ -43,6 +44,7 @@ class Recipe:
     label_smoothing: float = 0.05
     standardize: bool = True
     mirror: bool = False
+    nudge: int = 0
     fast_path: bool = True
 
     def __post_init__(self) -> None:
@@ -50,6 +52,7 @@ class Recipe:
             self.lr is None or 0 < self.lr < math.inf, f"model.lr must be above 0, not {self.lr}."
         )
         require(0 <= self.weight_decay < math.inf, "model.weight_decay must be 0 or more.")
+        require(0 <= self.nudge <= 8, "model.nudge must be from 0 to 8.")
         require_choice("optimizer", self.optimizer, get_args(OptimizerName))
         require_choice("schedule", self.schedule, get_args(Shape))
         for name in ("momentum", "beta2", "warmup", "label_smoothing"):

@@ -10,6 +10,7 @@ model:
     weight_decay: 0.03
     label_smoothing: 0.1
     mirror: true
+    nudge: 2
 data:
   class_path: FilesDataModule
   init_args:
@@ -21,3 +22,4 @@ data:
     erase: 0.3
 trainer:
   max_epochs: 40
+  check_val_every_n_epoch: 5

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
 import mnist_lit
 from mnist_lit.runs.preparing import prepare
@@ -21,7 +22,7 @@ def test_a_folder_in_colour_goes_through_every_command(cli):
     for part, count in (("train", 600), ("val", 120), ("test", 200)):
         pixels, labels = small_digits("train" if part == "train" else "test", count)
         write_folder(Path("set") / part, coloured(pixels * 15), labels)
-    _, err = cli("fit", "set", "--trainer.max_epochs=12", "--seeds=2")
+    _, err = cli("fit", "set", "--trainer.max_epochs=12", "--seeds=2", "--model.nudge=1")
     assert "Recipe: ConvNet" in err
     assert "600 training and 120 validation rows" in err
     assert report()["test"]["accuracy"] > 0.7
@@ -76,6 +77,15 @@ def test_things_that_are_the_same_either_way_round_are_mirrored():
     pixels, labels = digits("train", 3000)
     pixels[::2] = pixels[::2, :, ::-1]
     assert chosen((coloured(pixels), labels))["data.flip"]
+
+
+def test_evaluation_averages_over_moved_and_mirrored_images():
+    model = mnist_lit.MLP(nudge=2, mirror=True).eval()
+    images = torch.zeros(3, 1, 28, 28)
+    images[..., 4:24, 4:24] = torch.rand(3, 1, 20, 20)
+    views = [images.roll(step, (2, 3)) for step in ((0, 0), (1, 1), (-1, -1), (2, -2), (-2, 2))]
+    each = [model(view) for view in views + [view.flip(3) for view in views]]
+    torch.testing.assert_close(model.evaluate(images), torch.stack(each).mean(0))
 
 
 def test_uneven_photos_train_more_models_for_less_long():
