@@ -16,7 +16,7 @@ from mnist_lit import trainer_loop
 from mnist_lit.data.batches import Batches, Epoch
 from mnist_lit.engines.compiled.engine import Compiled
 from mnist_lit.engines.cuda_graphs import Graphs
-from mnist_lit.engines.optimizers import FusedOptimizer
+from mnist_lit.engines.optimizers import FusedOptimizer, Muon
 from mnist_lit.engines.schedule import Schedule
 from mnist_lit.engines.step import Eager, Learner, Steps
 from mnist_lit.engines.watchers import is_unwatched
@@ -94,8 +94,8 @@ class FastPath:
         return cast(Schedule, self.model.trainer.lr_scheduler_configs[0].scheduler)
 
     def _choose(self, optimizer: FusedOptimizer) -> Eager:
-        # Only of these layers is it known that every step does the same.
-        if isinstance(self.learner.network, Network):
+        # Only of these layers and optimizers is it known that every step does the same.
+        if isinstance(self.learner.network, Network) and not isinstance(optimizer, Muon):
             if self.model.device.type == "cuda":
                 return Graphs(self.learner, optimizer)
             if compiled := Compiled.covering(

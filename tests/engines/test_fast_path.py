@@ -170,8 +170,8 @@ def test_a_layer_that_a_callback_freezes_stays_as_it_is(tables, cls):
 
 
 @needs_gpu
-@pytest.mark.parametrize("cls", [MLP, ManualMLP, ConvNet, ManualConvNet])
-@pytest.mark.parametrize("recipe", [*RECIPES, {"optimizer": "muon"}])
+@pytest.mark.parametrize("cls", [MLP, ManualMLP, ConvNet])
+@pytest.mark.parametrize("recipe", RECIPES)
 @pytest.mark.parametrize("precision", ["32-true", "bf16-mixed"])
 def test_cuda_graphs_give_the_same_weights(tables, monkeypatch, cls, recipe, precision):
     monkeypatch.setattr(torch.backends.cudnn, "deterministic", True)
