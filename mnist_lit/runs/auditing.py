@@ -55,7 +55,7 @@ def audit(
     with borrowed_process():
         settings, data = prepare(request, always_choose=True, effort=_EFFORT, is_single=True)
         values = settings.values
-        require(not values["seeds"], "audit trains one model for each of --folds, and no --seeds.")
+        require(not values["seeds"], "audit trains one model for each of --folds. Drop --seeds.")
         require_one_process(settings, "audit")
         if table is not None:
             _refuse_clashes(table, flatten(values))

@@ -23,7 +23,7 @@ from mnist_lit.runs.stored_settings import flatten
 from mnist_lit.runs.trainer import make_trainer
 
 # A user's own objects may not expect company, and the last two make every step eager.
-_NEEDS_SOLITUDE = "callbacks logger profiler plugins gradient_clip_val detect_anomaly".split()  # noqa: SIM905
+_SOLO = ("callbacks", "logger", "profiler", "plugins", "gradient_clip_val", "detect_anomaly")
 
 
 class _Halt(Callback):
@@ -93,7 +93,7 @@ def how_many_at_once(settings: Settings) -> int:
         and flat["trainer.num_nodes"] == flat["trainer.accumulate_grad_batches"] == 1
         and flat["trainer.strategy"] == "auto"
         and flat["data"] in trust.DATA_CLASSES
-        and not any(flat[f"trainer.{name}"] for name in _NEEDS_SOLITUDE)
+        and not any(flat[f"trainer.{name}"] for name in _SOLO)
         and not settings.request.has_own_callbacks
     )
     return min(torch.get_num_threads(), usable_cores()) if is_compiled else 1

@@ -19,8 +19,8 @@ from mnist_lit.sources.csv_lines import SEPARATORS, Line, line_blocks, read_head
 from mnist_lit.sources.reading import PART_NAMES, Parts, Reading
 
 _SAMPLE_LINES = 40
-# Each cell of the sample becomes a string, so of very long lines a few have to do.
-_FEWEST_SAMPLE_LINES, _SAMPLE_CHARACTERS = 6, 2**22
+# Each cell of the sample becomes a string, so past this size only a few more lines are taken.
+_LONG_SAMPLE_LINES, _SAMPLE_CHARACTERS = 3, 2**22
 
 
 def read_csv(path: Path, reading: Reading) -> Parts:
@@ -30,7 +30,7 @@ def read_csv(path: Path, reading: Reading) -> Parts:
         while len(first) < wanted and (block := next(blocks, None)) is not None:
             first += block
             if sum(len(text) for _, text in first) > _SAMPLE_CHARACTERS:
-                wanted = max(len(first), _FEWEST_SAMPLE_LINES)
+                wanted = min(wanted, len(first) + _LONG_SAMPLE_LINES)
         spread = spread_packed_cell(first[:_SAMPLE_LINES])
         first = spread(first)
         head, separator, start = read_head(path, first[:_SAMPLE_LINES])
