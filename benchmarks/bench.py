@@ -75,3 +75,12 @@ class Bench:
 
 def spread(seconds):
     return f"{median(seconds):.3g} ({min(seconds):.3g}–{max(seconds):.3g})"
+
+
+def time_each(work, count):
+    seconds = []
+    for _ in range(count):
+        start = time.perf_counter()
+        work()
+        seconds.append(time.perf_counter() - start)
+    return seconds

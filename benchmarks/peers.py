@@ -3,21 +3,13 @@
 A peer takes a Case and the data, and returns the seconds of each epoch.
 """
 
-import time
 import warnings
 from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 
-
-def _timed(epoch, count):
-    seconds = []
-    for _ in range(count):
-        start = time.perf_counter()
-        epoch()
-        seconds.append(time.perf_counter() - start)
-    return seconds
+from benchmarks.bench import time_each
 
 
 def jax_scan(case, pixels, labels):
@@ -68,7 +60,7 @@ def jax_scan(case, pixels, labels):
         state, losses = scan(state, x, y, rows.reshape(-1, case.batch))
         assert np.isfinite(float(losses.mean()))
 
-    return _timed(epoch, case.epochs)
+    return time_each(epoch, case.epochs)
 
 
 def scikit_learn(case, pixels, labels):
@@ -77,7 +69,7 @@ def scikit_learn(case, pixels, labels):
     x = pixels.reshape(len(pixels), -1).astype(np.float32) / 255
     options = {"alpha": 0, "momentum": 0, "learning_rate_init": case.lr, "batch_size": case.batch}
     model = MLPClassifier(case.hidden, solver="sgd", random_state=0, **options)
-    return _timed(lambda: model.partial_fit(x, labels, classes=range(10)), case.epochs)
+    return time_each(lambda: model.partial_fit(x, labels, classes=range(10)), case.epochs)
 
 
 def _torch_parts(case, pixels, labels):
@@ -112,7 +104,7 @@ def _autograd_epoch(net, optimizer, batches):
 def dataloader_loop(case, pixels, labels):
     net, optimizer, x, y = _torch_parts(case, pixels, labels)
     loader = _loader(x, y, case.batch)
-    return _timed(lambda: _autograd_epoch(net, optimizer, loader), case.epochs)
+    return time_each(lambda: _autograd_epoch(net, optimizer, loader), case.epochs)
 
 
 def indexed_loop(case, pixels, labels):
@@ -125,7 +117,7 @@ def indexed_loop(case, pixels, labels):
         order = torch.randperm(len(x), device=x.device).split(case.batch)
         _autograd_epoch(net, optimizer, ((x[rows], y[rows]) for rows in order))
 
-    return _timed(epoch, case.epochs)
+    return time_each(epoch, case.epochs)
 
 
 def usual_lightning(case, pixels, labels):
@@ -173,7 +165,7 @@ def usual_search(case, pixels, labels):
         return sum(usual_lightning(chosen, pixels[:54_000], labels[:54_000]))
 
     study = optuna.create_study(pruner=optuna.pruners.NopPruner())
-    return _timed(lambda: study.optimize(objective, n_trials=1), 2)
+    return time_each(lambda: study.optimize(objective, n_trials=1), 2)
 
 
 def one_epoch_cnn(case, pixels, labels):
@@ -206,4 +198,4 @@ def one_epoch_cnn(case, pixels, labels):
 
         _autograd_epoch(net, optimizer, batches())
 
-    return _timed(from_scratch, 2)
+    return time_each(from_scratch, 2)

@@ -4,13 +4,13 @@ import http.client
 import json
 import subprocess
 import sys
-import time
 from pathlib import Path
 from statistics import median
 
 from PIL import Image
 
 import mnist_lit
+from benchmarks.bench import time_each
 from tests.digits import digits
 from tests.photos import write_photos
 
@@ -27,11 +27,7 @@ def write():
 
 
 def record(work, repeats):
-    seconds = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        work()
-        seconds.append(time.perf_counter() - start)
+    seconds = time_each(work, repeats)
     Path("seconds.json").write_text(json.dumps([median(seconds)]))
 
 
