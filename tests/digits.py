@@ -79,3 +79,12 @@ def write_folder(folder, pixels, labels):
             folder / f"{label}/{n}.png"
         )
     return folder
+
+
+def write_wide_deep_pictures(folder):
+    """16-bit pictures of two widths, in class folders under train/ and test/."""
+    for split, count in (("train", 60), ("test", 20)):
+        pixels, labels = small_digits(split, count)
+        images = [np.pad(p, ((0, 0), (n % 3 // 2 * 2,) * 2)) for n, p in enumerate(pixels)]
+        deep = [image.astype(np.uint16) * (50 + 40 * n) for n, image in enumerate(images)]
+        write_folder(folder / split, deep, labels % 2)

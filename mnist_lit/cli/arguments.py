@@ -81,6 +81,19 @@ class Parser(argparse.ArgumentParser):
             metavar="true|false",
             help="the file holds each image column by column",
         )
+        self.add_argument(
+            "--data.centre",
+            dest="centre",
+            type=truth,
+            metavar="true|false",
+            help="crop and centre the ink of pictures",
+        )
+        self.add_argument(
+            "--data.files",
+            dest="files",
+            metavar="GLOB",
+            help="which files of a folder are the pictures",
+        )
 
 
 def pair(text: str) -> tuple[float, float]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from mnist_lit.cli.arguments import Parser
 from mnist_lit.core.errors import require
-from mnist_lit.core.output import refuse_overwriting, write_output
+from mnist_lit.core.output import checked_output, write_output
 from mnist_lit.core.text import note
 from mnist_lit.report.sheet import draw_prediction
 from mnist_lit.report.tables import csv_text
@@ -25,27 +25,29 @@ def main(argv: list[str]) -> int:
         help="a run folder, a checkpoint or an ONNX file; several runs make an ensemble",
     )
     parser.add_argument("inputs", type=Path, nargs="+", help="data files, pictures or folders")
-    parser.add_argument("--out", type=Path, help="write here instead of standard output")
+    parser.add_argument("--out", help="write here instead of standard output")
     parser.add_argument(
         "--format", choices=("csv", "kaggle"), default="csv", help="kaggle: an id and a label"
     )
     parser.add_argument("--probabilities", action="store_true", help="add a column for each class")
-    parser.add_argument("--preview", type=Path, metavar="PNG", help="draw what the model saw")
+    parser.add_argument("--preview", metavar="PNG", help="draw what the model saw")
     parser.add_model_option()
     parser.add_reading_options()
     args = parser.parse_intermixed_args(argv)
     runs = [args.run, *takewhile(_is_run, args.inputs)]
     inputs = args.inputs[len(runs) - 1 :]
     require(bool(inputs), "name something to classify after the runs.")
-    for output in (args.out, args.preview):
-        refuse_overwriting(output, _files_in_use(runs, inputs))
+    args.out, args.preview = (
+        name and checked_output(name, _files_in_use(runs, inputs))
+        for name in (args.out, args.preview)
+    )
     require(
         not (args.out and args.preview and args.out.resolve() == args.preview.resolve()),
         "--out and --preview name the same file.",
     )
 
     prediction = load(*runs, model=args.model).predict(
-        inputs, args.pixel_range, args.label_column, args.transpose
+        inputs, args.pixel_range, args.label_column, args.transpose, args.centre, args.files
     )
     text = csv_text(prediction.columns(args.format, args.probabilities))
     if args.out:

@@ -1,1 +1,1 @@
-"""Images, labels and formats, with the errors and limits that everything shares. No torch."""
+"""Errors, limits, safe writing and plain text. No torch."""

@@ -9,7 +9,8 @@ MAX_CLASSES = 10_000
 MAX_ROWS = 50_000_000
 MAX_UNPACKED_BYTES = 8 * 2**30
 MAX_LINE_CHARACTERS = 96 * MAX_PIXELS
-MAX_PICTURE_PIXELS = 170_000_000  # Just under the size that Pillow refuses.
+MAX_PICTURE_PIXELS = 64_000_000  # It is decoded whole, at up to four bytes a pixel.
+MAX_JPEG_PIXELS = 170_000_000  # It is decoded at a fraction of its size.
 MAX_UPLOAD_BYTES = 32 * 2**20
 # Sparse tables shrink up to about 100-fold; only filler comes near deflate's limit of 1032.
 MAX_EXPANSION = 500
@@ -34,9 +35,14 @@ def check_unpacked_size(path: Path, size: int) -> None:
     )
 
 
+def most_unpacked(path: Path) -> int:
+    return max(EXPANSION_COUNTS_FROM, MAX_EXPANSION * path.stat().st_size)
+
+
 def check_expansion(path: Path, size: int) -> None:
+    check_unpacked_size(path, size)
     require(
-        size <= EXPANSION_COUNTS_FROM or size <= MAX_EXPANSION * path.stat().st_size,
+        size <= most_unpacked(path),
         f"{path}: it unpacks to over the limit of {MAX_EXPANSION} times its size. "
         "If it is real data, unpack it first.",
     )

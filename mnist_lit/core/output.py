@@ -36,10 +36,15 @@ def write_output(path: Path, content: bytes | str) -> None:
         write_whole(path.resolve() if path.is_symlink() else path, content)
 
 
-def refuse_overwriting(output: Path | None, inputs: Iterable[Path]) -> None:
-    if output is not None and output.exists():
-        clash = any(path.exists() and output.samefile(path) for path in inputs)
-        require(not clash, f"{output} is an input of this command. Choose another output file.")
+def checked_output(name: str | os.PathLike[str], inputs: Iterable[Path]) -> Path:
+    """The file that a user has named for a result, unless it is a folder or one of the inputs."""
+    path = Path(name)
+    is_folder = path.is_dir() or os.fspath(name).endswith(("/", os.sep))
+    require(not is_folder, f"{name} names a folder. Name a file to write.")
+    if path.is_file():
+        clash = any(file.exists() and path.samefile(file) for file in inputs)
+        require(not clash, f"{name} is an input of this command. Choose another output file.")
+    return path
 
 
 def _as_bytes(content: bytes | memoryview | str) -> bytes | memoryview:

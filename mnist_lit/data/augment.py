@@ -40,24 +40,24 @@ class Augmentation:
         draws += 2 * bool(self.erase) + bool(self.gamma)
         return torch.rand(count, draws, generator=generator, device=generator.device) * 2 - 1
 
-    def apply(self, images: Tensor, draws: Tensor, blank_ground: bool) -> Tensor:
+    def apply(self, images: Tensor, draws: Tensor, blank_background: bool) -> Tensor:
         """Distort images (n, C, H, W). New pixels are 0 on a blank ground, else the border's."""
         if self.gamma:  # Afterwards, where the soft edges of strokes make them thicker or thinner.
-            distorted = replace(self, gamma=0).apply(images, draws[:, :-1], blank_ground)
+            distorted = replace(self, gamma=0).apply(images, draws[:, :-1], blank_background)
             powers = (draws[:, -1] * self.gamma).exp()
             return distorted.clamp_(min=0).pow_(powers[:, None, None, None])
         if not self.erase:
-            return self._moved(images, draws, blank_ground)
+            return self._moved(images, draws, blank_background)
         # A square anywhere in the frame takes the image's mean.
         inside = [
             (torch.linspace(-1, 1, side, device=images.device) - centre[:, None]).abs() < self.erase
             for side, centre in zip(images.shape[2:], draws[:, -2:].unbind(1), strict=True)
         ]
         square = inside[0][:, None, :, None] & inside[1][:, None, None, :]  # (n, 1, H, W)
-        moved = self._moved(images, draws[:, :-2], blank_ground)
+        moved = self._moved(images, draws[:, :-2], blank_background)
         return torch.where(square, images.mean((2, 3), keepdim=True), moved)
 
-    def _moved(self, images: Tensor, draws: Tensor, blank_ground: bool) -> Tensor:
+    def _moved(self, images: Tensor, draws: Tensor, blank_background: bool) -> Tensor:
         count, _, height, width = images.shape
         angle = draws[:, 0] * math.radians(self.rotate)
         zoom_x, zoom_y = (1 + draws[:, 1:3] * self.zoom).unbind(1)
@@ -82,7 +82,7 @@ class Augmentation:
         )
         grid = weights @ _basis(height, width, images.device)[: weights.shape[2]]  # (n, 2, H*W)
         grid = grid.view(count, 2, height, width).permute(0, 2, 3, 1)
-        padding = "zeros" if blank_ground else "border"
+        padding = "zeros" if blank_background else "border"
         return F.grid_sample(images, grid, padding_mode=padding, align_corners=False)
 
 

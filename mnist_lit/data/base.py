@@ -80,7 +80,7 @@ class ImageDataModule(SplitData):
             )
 
     def train_dataloader(self) -> Batches:
-        trainer, look = self.trainer, self.image_format.look
+        trainer, style = self.trainer, self.image_format.style
         repeat_batches = getattr(trainer, "overfit_batches", 0) > 0
         passes = itertools.count()  # Outside a Trainer, each pass is the next epoch.
         return replace(
@@ -89,7 +89,7 @@ class ImageDataModule(SplitData):
             shuffle=not repeat_batches,
             balance=self.balance,
             augmentation=self.augmentation,
-            blank_ground=look.kind != "scene" and not look.light_ground,
+            blank_background=style.kind != "scene" and not style.light_background,
             start=lambda: position(trainer) if trainer and trainer.training else (next(passes), 0),
         )
 

@@ -34,7 +34,7 @@ class Batches:
     shuffle: bool = False
     balance: bool = False  # Draw each class equally often.
     augmentation: Augmentation = field(default_factory=Augmentation)
-    blank_ground: bool = True
+    blank_background: bool = True
     # The epoch and batch to start from, asked when the first batch is wanted.
     start: Callable[[], tuple[int, int]] = lambda: (0, 0)
     current: "Epoch | None" = field(default=None, init=False)
@@ -107,7 +107,7 @@ class Epoch:
             generator = torch.Generator(images.device)
             generator.manual_seed(seeds.mixed(loader.seed, seeds.AUGMENT, self.epoch, block))
             draws = self._mine(loader.augmentation.draw(len(rows), generator))
-            images = loader.augmentation.apply(images, draws, loader.blank_ground)
+            images = loader.augmentation.apply(images, draws, loader.blank_background)
         return Rows(images, (0, 1), labels, torch.arange(len(images), device=images.device))
 
 

@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
-from mnist_lit.core.image_set import Array
-from mnist_lit.core.look import Look
+from mnist_lit.formats.image_set import Array
+from mnist_lit.formats.style import ImageStyle
 from mnist_lit.pictures.framing import framed
 
 # A style is strokes, parted by "|". A stroke is a smooth curve through points, and a point is two
@@ -113,7 +113,7 @@ def _drawn(style: str, rng: np.random.Generator) -> Array:
         curves.append((16 * (_CANVAS / 2 + 6 * _smooth(points) @ stretch)).astype(np.int32))
     canvas = np.zeros((_CANVAS, _CANVAS), np.uint8)
     cv2.polylines(canvas, curves, False, 255, int(rng.integers(3, 10)), cv2.LINE_AA, shift=4)
-    return framed(canvas / np.float32(255), (28, 28), Look(), thickens=False)
+    return framed(canvas / np.float32(255), (28, 28), ImageStyle(), thickens=False)
 
 
 def _smooth(points: Array) -> Array:

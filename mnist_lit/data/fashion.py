@@ -12,12 +12,13 @@ from typing import Any
 from platformdirs import user_cache_path
 
 from mnist_lit.core.errors import UserError
-from mnist_lit.core.image_format import ImageFormat
-from mnist_lit.core.image_set import ImageSet
 from mnist_lit.core.text import note
 from mnist_lit.data.idx_modules import IDXFolder
 from mnist_lit.data.split_data import Part
-from mnist_lit.sources.idx import find_splits, labels_beside
+from mnist_lit.formats.image_format import ImageFormat
+from mnist_lit.formats.image_set import ImageSet
+from mnist_lit.sources.idx import find_splits
+from mnist_lit.sources.naming import labels_beside
 
 DEBIAN_FOLDER = Path("/usr/share/datasets/fashion-mnist")
 TORCHVISION_FOLDER = Path("FashionMNIST/raw")

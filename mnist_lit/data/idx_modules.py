@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from mnist_lit.core.errors import require
-from mnist_lit.core.image_set import ImageSet
 from mnist_lit.data.base import ImageDataModule
 from mnist_lit.data.split_data import Part
+from mnist_lit.formats.image_set import ImageSet
 from mnist_lit.sources.idx import BUNDLED_MNIST, find_splits, read_idx
 
 

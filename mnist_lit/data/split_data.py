@@ -10,13 +10,13 @@ import numpy as np
 import torch
 from lightning.pytorch import LightningDataModule
 
-from mnist_lit.core.copies import first_copies
 from mnist_lit.core.errors import UserError, require
-from mnist_lit.core.image_format import ImageFormat
-from mnist_lit.core.image_set import Array, ImageSet, Scale
-from mnist_lit.core.labels import Labels
-from mnist_lit.core.matching import match, match_training_data
 from mnist_lit.data.splits import Split, stratified_folds, stratified_split
+from mnist_lit.formats.copies import first_copies
+from mnist_lit.formats.image_format import ImageFormat
+from mnist_lit.formats.image_set import Array, ImageSet, Scale
+from mnist_lit.formats.labels import Labels
+from mnist_lit.formats.matching import match, match_training_data
 
 Part = Literal["train", "val", "test"]
 SplitName = Literal["train", "val", "test", "held_out"]
@@ -24,9 +24,10 @@ T = TypeVar("T")
 
 
 class SplitData(LightningDataModule, ABC):
-    # Subclasses that read users' files make these two options.
+    # Subclasses that read users' files make these options.
     pixel_range: Scale | None = None
     transpose: bool | None = None
+    centre: bool | None = None
 
     def __init__(self, val_fraction: float, split_seed: int, fold: tuple[int, int] | None) -> None:
         super().__init__()
@@ -103,7 +104,11 @@ class SplitData(LightningDataModule, ABC):
 
     def own_format(self) -> ImageFormat:
         return ImageFormat.of(
-            self.train_images, self.rows["train"], self.pixel_range, bool(self.transpose)
+            self.train_images,
+            self.rows["train"],
+            self.pixel_range,
+            bool(self.transpose),
+            self.centre,
         )
 
     @property

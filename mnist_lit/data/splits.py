@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mnist_lit.core.copies import rows_in
-from mnist_lit.core.image_set import Array, ImageSet, Scale, to_unit
+from mnist_lit.formats.copies import rows_in
+from mnist_lit.formats.image_set import Array, ImageSet, Scale, to_unit
 
 
 @dataclass(frozen=True)

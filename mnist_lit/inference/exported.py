@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 
 from mnist_lit.core.errors import UserError, needing_extra, require
-from mnist_lit.core.image_format import ImageFormat
-from mnist_lit.core.image_set import Array
+from mnist_lit.formats.image_format import ImageFormat
+from mnist_lit.formats.image_set import Array
 from mnist_lit.inference.predictor import Predictor
 
-FORMAT = 1
+FORMAT = 2
 
 
 class Exported(Predictor):

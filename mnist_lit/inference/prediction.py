@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from mnist_lit.core.image_set import Array
+from mnist_lit.formats.image_set import Array
 from mnist_lit.pictures import REMARKS
 
 PREVIEWED = 200

@@ -1,11 +1,11 @@
 """Classify arrays, data files and pictures."""
 
-import io
 import math
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -13,13 +13,14 @@ from typing import Any
 import numpy as np
 
 from mnist_lit.core.cores import usable_cores
-from mnist_lit.core.errors import UserError, require
-from mnist_lit.core.image_format import ImageFormat
-from mnist_lit.core.image_set import Array, ImageSet, Scale, to_unit
-from mnist_lit.core.matching import match
+from mnist_lit.core.errors import require
 from mnist_lit.core.text import note
+from mnist_lit.formats.image_format import ImageFormat
+from mnist_lit.formats.image_set import Array, ImageSet, Scale, to_unit
+from mnist_lit.formats.matching import match
 from mnist_lit.inference.prediction import PREVIEWED, Prediction
 from mnist_lit.pictures import decoding
+from mnist_lit.sources.listing import Listing, matching
 from mnist_lit.sources.read import read_images
 from mnist_lit.sources.reading import Reading
 
@@ -44,18 +45,21 @@ class Predictor(ABC):
         pixel_range: Scale | None = None,
         label_column: str | int | None = None,
         transpose: bool | None = None,
+        centre: bool | None = None,
+        files: str | None = None,
     ) -> Prediction:
         """Classify data in any form that `fit` takes, a picture or its bytes, or a list of paths.
 
-        An array holds one image or many, flat or not, as the training data did. The options are
-        for arrays and data files, and mean what they mean for the data modules.
+        An array holds one image or many, flat or not, as the training data did. The options
+        mean what they mean for the data modules.
         """
-        parts, reading = [], Reading(label_column, labels="ignored", trained=self.image_format)
-        for is_picture, group in groupby(_flatten(inputs), _is_picture):
+        parts, image_format = [], self.image_format.centring(centre)
+        reading = Reading(label_column, labels="ignored", trained=image_format, files=files)
+        for is_picture, group in groupby(_flatten(inputs, files), _is_picture):
             items = list(group)
             if is_picture:
                 parts += [
-                    self._pictures(items[n : n + _PICTURES_AT_ONCE])
+                    self._pictures(items[n : n + _PICTURES_AT_ONCE], image_format, transpose)
                     for n in range(0, len(items), _PICTURES_AT_ONCE)
                 ]
             else:
@@ -88,7 +92,9 @@ class Predictor(ABC):
             images.ids and (images.ids[0], images.ids[1].tolist()),
         )
 
-    def _pictures(self, pictures: list[Path | bytes]) -> Prediction:
+    def _pictures(
+        self, pictures: list[Path | bytes], image_format: ImageFormat, transpose: bool | None
+    ) -> Prediction:
         # OpenCV takes a while to import.
         from mnist_lit.pictures.preparation import Prepared, prepare
 
@@ -96,20 +102,29 @@ class Predictor(ABC):
             str(picture) if isinstance(picture, Path) else "the picture" for picture in pictures
         ]
 
+        turns = image_format.preprocessing.transposes if transpose is None else transpose
+        if turns:
+            image_format = replace(
+                image_format, height=image_format.width, width=image_format.height
+            )
+
+        def upright(images: Array) -> Array:
+            return images.swapaxes(2, 3) if turns else images
+
         def prepared(picture: Path | bytes, name: str) -> Prepared:
             try:
-                file = picture if isinstance(picture, Path) else io.BytesIO(picture)
-                return prepare(file, name, self.image_format, self.probabilities)
-            except UserError as error:
-                return Prepared(note=str(error))
+                file = name if isinstance(picture, Path) else picture
+                return prepare(file, image_format, lambda x: self.probabilities(upright(x)))
+            except decoding.Unreadable as error:
+                return Prepared(note=f"cannot read {name}: {error}.")
 
         with decoding.quietly(), ThreadPoolExecutor(min(8, usable_cores())) as pool:
             found = list((pool.map if len(pictures) > 1 else map)(prepared, pictures, names))
-        nothing = np.zeros(self.image_format.shape, np.float32)
+        nothing = np.zeros(image_format.shape, np.float32)
         images = [
             [image for line in picture.lines for image in line] or [nothing] for picture in found
         ]
-        stack = np.stack([image for own in images for image in own])
+        stack = upright(np.stack([image for own in images for image in own]))
         each = np.split(self._classify(stack, (0, 1)), np.cumsum(list(map(len, images)))[:-1])
         for picture, rows in zip(found, each, strict=True):
             rows[:] = np.nan if picture.note else rows
@@ -142,13 +157,15 @@ def _as_seen(images: Array) -> Array:
     return images[:, 0] if images.shape[1] == 1 else images
 
 
-def _flatten(inputs: Any) -> Iterator[Any]:
+def _flatten(inputs: Any, glob: str | None) -> Iterator[Any]:
     if isinstance(inputs, str | os.PathLike):
         path = Path(inputs)
-        has_pictures = path.is_dir() and decoding.holds_pictures(path)
-        yield from (path / name for name in decoding.in_folder(path)) if has_pictures else [path]
+        names = Listing.of(path).pictures if path.is_dir() else []
+        chosen = matching(names, glob)
+        require(bool(chosen) or not names, f"--data.files={glob} matches no picture in {path}.")
+        yield from [path / name for name in chosen] or [path]
     elif hasattr(inputs, "getbands"):  # A picture that Pillow has opened.
-        yield decoding.encoded(inputs).getvalue()
+        yield decoding.encoded(inputs)
     elif isinstance(inputs, Iterator | list | tuple | set) or (
         getattr(inputs, "ndim", 0) == 1 and inputs.dtype in ("O", "str")
     ):
@@ -157,11 +174,11 @@ def _flatten(inputs: Any) -> Iterator[Any]:
             isinstance(item, str | os.PathLike | bytes) or hasattr(item, "getbands")
             for item in items
         ):
-            yield from (part for item in items for part in _flatten(item))
+            yield from (part for item in items for part in _flatten(item, glob))
         else:  # Images one by one are one array, so that they share a scale.
             yield inputs if isinstance(inputs, tuple) else items
     elif getattr(getattr(inputs, "dtype", None), "kind", "") == "U":
-        yield from _flatten(inputs.tolist())
+        yield from _flatten(inputs.tolist(), glob)
     else:
         yield inputs
 

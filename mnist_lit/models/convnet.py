@@ -7,7 +7,7 @@ from typing import Any, Literal, get_args
 from torch import nn
 
 from mnist_lit.core.errors import require
-from mnist_lit.core.image_format import ImageFormat
+from mnist_lit.formats.image_format import ImageFormat
 from mnist_lit.layers import ACTIVATIONS
 from mnist_lit.layers.batch_norm import BatchNorm
 from mnist_lit.layers.convolution import Convolution

@@ -9,8 +9,8 @@ import torch.nn.functional as F
 from lightning.pytorch import LightningModule
 from torch import Tensor, nn
 
-from mnist_lit.core.image_format import ImageFormat
 from mnist_lit.data.splits import Rows
+from mnist_lit.formats.image_format import ImageFormat
 from mnist_lit.layers.network import Network
 from mnist_lit.models.format_1 import rename_weights
 from mnist_lit.models.recipe import Recipe

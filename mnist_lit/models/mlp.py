@@ -8,7 +8,7 @@ from typing import Any, Literal, get_args
 from torch import nn
 
 from mnist_lit.core.errors import require
-from mnist_lit.core.image_format import ImageFormat
+from mnist_lit.formats.image_format import ImageFormat
 from mnist_lit.layers import ACTIVATIONS
 from mnist_lit.layers.dense import Dense
 from mnist_lit.layers.dropout import Dropout

@@ -7,12 +7,12 @@ from lightning.pytorch import Trainer
 
 from mnist_lit import trainer_loop
 from mnist_lit.core.errors import require
-from mnist_lit.core.image_format import ImageFormat
+from mnist_lit.formats.image_format import ImageFormat
 from mnist_lit.models.history import History, require_finite
 from mnist_lit.models.image_model import ImageModel
 
 KEY = "mnist_lit"
-FORMAT = 2
+FORMAT = 3
 
 
 def class_name(cls: type) -> str:

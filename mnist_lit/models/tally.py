@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torchmetrics import Metric
 
-from mnist_lit.core.labels import is_uneven
+from mnist_lit.formats.labels import is_uneven
 
 _MOST_WAITING_LOGITS = 2**20
 

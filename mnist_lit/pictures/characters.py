@@ -7,7 +7,7 @@ from typing import Self
 import cv2
 import numpy as np
 
-from mnist_lit.core.image_set import Array
+from mnist_lit.formats.image_set import Array
 from mnist_lit.pictures.framing import cropped
 
 MOST_STROKES = 2000
@@ -53,8 +53,10 @@ class Character:
     left: int
 
 
-def find_characters(ink: Array, strokes: Array, confidence: Confidence) -> list[list[Character]]:
-    """Each line's characters."""
+def find_characters(
+    ink: Array, strokes: Array, confidence: Confidence, is_one: bool
+) -> list[list[Character]]:
+    """Each line's characters. `is_one`: the picture is known to hold only one."""
     parts, marks = _marks(ink, strokes)
     if not marks or len(marks) > MOST_STROKES:
         return []
@@ -68,6 +70,8 @@ def find_characters(ink: Array, strokes: Array, confidence: Confidence) -> list[
         return Character(np.clip((ink[window] / full - 0.2) / 0.6, 0, 1) * near, top, left)
 
     characters = _characters(marks)
+    if is_one:
+        return [[cut_out(sum(characters[1:], characters[0]))]]
     if _may_be_one(characters):
         whole = sum(characters[1:], characters[0])
         apart = float(np.prod([confidence(cut_out(mark).figure) for mark in characters]))

@@ -2,28 +2,25 @@
 
 import io
 import math
-import os
 import re
 import warnings
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cache
-from itertools import islice
 from pathlib import Path
-from typing import IO
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
-from mnist_lit.core.errors import UserError, require
-from mnist_lit.core.image_set import Array
-from mnist_lit.core.limits import MAX_PICTURE_PIXELS
+from mnist_lit.core import limits
+from mnist_lit.core.errors import UserError
+from mnist_lit.formats.image_set import Array
+from mnist_lit.formats.preprocessing import Depth
 
-Picture = str | Path | IO[bytes]
+Picture = str | bytes  # A file's path, or its content.
 # Pillow opens more, but some of those formats start other programs.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF")
 _SUFFIX = re.compile(r"\.(png|jpe?g|jfif|bmp|gif|tiff?|webp|p[bgpn]m|avif|hei[cf])$", re.IGNORECASE)
-_NUMBER = re.compile(r"\d+")
 _WORKING_SIDE = 512  # A larger picture is shrunk to between this and about twice this.
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -34,6 +31,14 @@ _TURNS = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
+_TOO_LARGE = (
+    f"it is over the limit of {limits.MAX_PICTURE_PIXELS:,} pixels, "
+    f"or {limits.MAX_JPEG_PIXELS:,} for a JPEG"
+)
+
+
+class Unreadable(UserError):
+    """A broken picture. The message is only the cause, since the caller knows its name."""
 
 
 def has_picture_suffix(name: str) -> bool:
@@ -43,21 +48,11 @@ def has_picture_suffix(name: str) -> bool:
 def is_picture(path: Path) -> bool:
     if has_picture_suffix(path.name):
         return True
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return file.read(4).startswith((b"\x89PNG", b"\xff\xd8\xff"))
-
-
-def holds_pictures(folder: Path, least: int = 1) -> bool:
-    return any(islice(_walk(str(folder), "", depth=8), least - 1, None))
-
-
-def in_folder(folder: Path, may_be_empty: bool = False, depth: int = 8) -> list[str]:
-    """The paths, from the folder, of the pictures in and below it, with 2.png before 10.png."""
-    found = list(_walk(str(folder), "", depth))
-    require(may_be_empty or bool(found), f"{folder} holds no pictures.")
-    return sorted(found, key=lambda name: _NUMBER.sub(lambda n: n[0].zfill(20), name) + name)
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                return file.read(4).startswith((b"\x89PNG", b"\xff\xd8\xff"))
+    return False
 
 
 def quietly() -> AbstractContextManager[object]:
@@ -65,48 +60,58 @@ def quietly() -> AbstractContextManager[object]:
     return warnings.catch_warnings(action="ignore")
 
 
-def encoded(picture: Image.Image) -> io.BytesIO:
+def encoded(picture: Image.Image) -> bytes:
     """A picture that Pillow has opened, as a file that loses nothing."""
-    _plain(picture).save(file := io.BytesIO(), "BMP")
-    return file
+    plain = _upright_and_opaque(picture, _orientation(picture))
+    if (depth := _depth(plain)) != "8-bit":
+        plain = plain.convert("F" if depth == "float" else "I")
+    plain.save(file := io.BytesIO(), "BMP" if depth == "8-bit" else "TIFF")
+    return file.getvalue()
 
 
-def size_of(picture: Picture, name: str) -> tuple[int, int]:
-    with _opened(picture, name) as opened:
+def size_of(picture: Picture) -> tuple[int, int]:
+    with _opened(picture) as opened:
         return opened.size if _orientation(opened) > 4 else opened.size[::-1]
 
 
-def read_grey(picture: Picture, name: str) -> Array:
-    """(H, W) float32 in 0..1, upright, with any transparency filled in."""
-    with _opened(picture, name) as opened:
+def read_grey(picture: Picture) -> Array:
+    """(H, W) float32 in 0..1, for finding ink, in which only contrast counts."""
+    with _opened(picture) as opened:
         factor = max(1, max(opened.size) // _WORKING_SIDE)
         # A JPEG can be decoded at a fraction of its size, many times faster.
         opened.draft("L", (max(1, opened.width // factor), max(1, opened.height // factor)))
-        plain = _plain(opened).convert("L")
-        factor = math.ceil(max(plain.size) / (2.2 * _WORKING_SIDE))
-        return np.asarray(plain.reduce(factor) if factor > 1 else plain, np.float32) / 255
+        grey = _in_8_bits(_plain(opened)).convert("L")
+        factor = math.ceil(max(grey.size) / (2.2 * _WORKING_SIDE))
+        return np.asarray(grey.reduce(factor) if factor > 1 else grey, np.float32) / 255
 
 
-def read_at_size(picture: Picture, name: str, size: tuple[int, int]) -> tuple[Array, bool]:
-    """(H, W, 1 or 3) uint8 of the picture's middle, and whether it had another size."""
-    with _opened(picture, name) as opened:
+def read_at_size(
+    picture: Picture, size: tuple[int, int], legacy: bool = False
+) -> tuple[Array, Depth, bool]:
+    """(H, W, 1 or 3) with the file's own values, its depth, and whether it had another size."""
+    with _opened(picture) as opened:
         if min(opened.size) > 4 * max(size):
             opened.draft(None, (2 * max(size),) * 2)
-        plain = _plain(opened)
+        plain = _in_8_bits(_plain(opened, shrinks=False)) if legacy else _plain(opened)
+        if (depth := _depth(plain)) != "8-bit":
+            plain = Image.fromarray(_finite(plain))
         if is_resized := plain.size != size[::-1]:
-            plain = ImageOps.fit(plain, size[::-1], Image.Resampling.BILINEAR)
-        return np.asarray(plain).reshape(*size, -1), is_resized
+            resize = ImageOps.fit if legacy else Image.Image.resize
+            plain = resize(plain, size[::-1], Image.Resampling.BILINEAR)
+        return np.asarray(plain).reshape(*size, -1), depth, is_resized
 
 
-def _walk(folder: str, prefix: str, depth: int) -> Iterator[str]:
-    with os.scandir(folder) as listing:
-        entries = [entry for entry in listing if not entry.name.startswith((".", "__MACOSX"))]
-    for entry in entries:
-        if not entry.is_dir():
-            if has_picture_suffix(entry.name) or is_picture(Path(entry)):
-                yield prefix + entry.name
-        elif depth:
-            yield from _walk(entry.path, f"{prefix}{entry.name}/", depth - 1)
+def on_a_background(picture: Image.Image) -> Image.Image:
+    """RGB from RGBA."""
+    sample = picture.resize([min(side, 512) for side in picture.size], Image.Resampling.NEAREST)
+    grey, alpha = (np.asarray(band) for band in sample.convert("LA").split())
+    # Mostly clear: what is opaque is the drawing, and it needs a background that contrasts with it.
+    # Mostly opaque: it is a page, and the clear parts are more of the page.
+    usual = int(np.median(grey[alpha > alpha.max() // 2])) if alpha.any() else 0
+    background = usual if alpha.mean() > 0.6 * 255 else 255 * (usual < 128)
+    page = Image.new("RGB", picture.size, (background,) * 3)
+    page.paste(picture, mask=picture)
+    return page
 
 
 @cache
@@ -116,17 +121,22 @@ def _formats() -> list[str]:
 
 
 @contextmanager
-def _opened(picture: Picture, name: str) -> Iterator[Image.Image]:
+def _opened(picture: Picture) -> Iterator[Image.Image]:
     try:
-        with Image.open(picture, formats=_formats()) as opened:
-            if opened.width * opened.height > MAX_PICTURE_PIXELS:
-                raise ValueError(f"it is over the limit of {MAX_PICTURE_PIXELS:,} pixels")
+        file = io.BytesIO(picture) if isinstance(picture, bytes) else picture
+        with Image.open(file, formats=_formats()) as opened:
+            is_jpeg = opened.format in ("JPEG", "MPO")
+            most = limits.MAX_JPEG_PIXELS if is_jpeg else limits.MAX_PICTURE_PIXELS
+            if opened.width * opened.height > most:
+                raise Image.DecompressionBombError
             yield opened
+    except Image.DecompressionBombError as error:
+        raise Unreadable(_TOO_LARGE) from error
+    except UnidentifiedImageError as error:
+        raise Unreadable("it is no PNG, JPEG, BMP, GIF, TIFF, WebP, PNM or AVIF picture") from error
     except Exception as error:  # A decoder can raise anything on a damaged file.
-        cause = "it is no PNG, JPEG, BMP, GIF, TIFF, WebP, PNM or AVIF picture"
-        if not isinstance(error, UnidentifiedImageError):
-            cause = getattr(error, "strerror", None) or str(error).rstrip(".") or "it is damaged"
-        raise UserError(f"cannot read {name}: {cause}.") from error
+        cause = getattr(error, "strerror", None) or "it is truncated or damaged"
+        raise Unreadable(cause) from error
 
 
 def _orientation(picture: Image.Image) -> int:
@@ -137,31 +147,43 @@ def _orientation(picture: Image.Image) -> int:
     return 1
 
 
-def _plain(picture: Image.Image) -> Image.Image:
-    """Upright, opaque, and in 8 bits of grey or of red, green and blue."""
+def _depth(picture: Image.Image) -> Depth:
+    return "float" if picture.mode == "F" else "integer" if picture.mode[0] == "I" else "8-bit"
+
+
+def _plain(picture: Image.Image, shrinks: bool = True) -> Image.Image:
     picture.load()
-    turn = _TURNS.get(_orientation(picture))
-    if picture.mode.startswith(("I", "F")):  # Converting these to "L" would clip them.
-        values = np.nan_to_num(np.asarray(picture, np.float32)).clip(0)
-        # Cameras put 10, 12 or 14 bits in 16.
-        white = next(
-            (top for bits in (1, 8, 10, 12, 14, 16) if values.max() <= (top := 2**bits - 1)),
-            values.max(),
-        )
-        picture = Image.fromarray((values * (255 / white)).round().astype(np.uint8))
-    elif picture.has_transparency_data:
-        picture = _on_a_ground(picture.convert("RGBA"))
-    elif picture.mode not in ("L", "RGB"):
+    orientation = _orientation(picture)
+    # Each conversion copies the picture, so a huge one first loses pixels that no size needs.
+    factor = math.isqrt(picture.width * picture.height) // (4 * _WORKING_SIDE)
+    if shrinks and factor > 1:
+        smaller = [-(-side // factor) for side in picture.size]
+        picture = picture.resize(smaller, Image.Resampling.NEAREST)
+    return _upright_and_opaque(picture, orientation)
+
+
+def _upright_and_opaque(picture: Image.Image, orientation: int) -> Image.Image:
+    """Grey or RGB in 8 bits, or else one channel of its own depth."""
+    if _depth(picture) == "8-bit" and picture.has_transparency_data:
+        picture = on_a_background(picture.convert("RGBA"))
+    elif _depth(picture) == "8-bit" and picture.mode not in ("L", "RGB"):
         picture = picture.convert("RGB")
-    return picture if turn is None else picture.transpose(turn)
+    return picture.transpose(_TURNS[orientation]) if orientation in _TURNS else picture
 
 
-def _on_a_ground(picture: Image.Image) -> Image.Image:
-    grey, alpha = (np.asarray(band) for band in picture.convert("LA").split())
-    # Mostly clear: what is opaque is the drawing, and it needs a ground that contrasts with it.
-    # Mostly opaque: it is a page, and the clear parts are more of the page.
-    usual = int(np.median(grey[alpha > alpha.max() // 2])) if alpha.any() else 0
-    ground = usual if alpha.mean() > 0.6 * 255 else 255 * (usual < 128)
-    page = Image.new("RGB", picture.size, (ground,) * 3)
-    page.paste(picture, mask=picture)
-    return page
+def _finite(picture: Image.Image) -> Array:
+    return np.nan_to_num(np.asarray(picture, np.float32), posinf=0, neginf=0)
+
+
+def _in_8_bits(picture: Image.Image) -> Image.Image:
+    """By its own brightest value. Converting a deep picture to "L" would clip it."""
+    if _depth(picture) == "8-bit":
+        return picture
+    values = _finite(picture).clip(0)
+    white = full_scale(float(values.max()), (1, 8, 10, 12, 14, 16))
+    return Image.fromarray((values * (255 / white)).round().astype(np.uint8))
+
+
+def full_scale(highest: float, bits: tuple[int, ...] = (8, 10, 12, 14, 16)) -> float:
+    """Cameras put 10, 12 or 14 bits in 16."""
+    return next((2.0**count - 1 for count in bits if highest < 2**count), highest)

@@ -3,27 +3,27 @@
 import cv2
 import numpy as np
 
-from mnist_lit.core.image_set import Array
-from mnist_lit.core.look import Look, mass_offsets
+from mnist_lit.formats.image_set import Array
+from mnist_lit.formats.style import ImageStyle, mass_offsets
 
 _THICKENED_SIDE = 120  # Strokes are thickened at this size.
 
 
-def framed(figure: Array, size: tuple[int, int], look: Look, thickens: bool = True) -> Array:
+def framed(figure: Array, size: tuple[int, int], style: ImageStyle, thickens: bool = True) -> Array:
     """(height, width) from a figure of any size that is bright on 0."""
     (height, width), figure = size, cropped(figure, 0.02)
-    if look.kind == "ink" and thickens:
-        box = look.extent * max(height, width)
+    if style.kind == "ink" and thickens:
+        box = style.extent * max(height, width)
         # The training images' stroke width: their ink over a length of about 2.3 boxes.
-        figure = _thickened(figure, look.brightness * height * width / (2.3 * box) / box)
+        figure = _thickened(figure, style.brightness * height * width / (2.3 * box) / box)
     down, across = figure.shape
-    factor = look.extent * min(height / down, width / across)
+    factor = style.extent * min(height / down, width / across)
     small = _resized(figure, min(height, down * factor), min(width, across * factor))
     small /= small.max()
 
     room = np.array(size) - small.shape
     corner = room / 2
-    if look.kind == "ink" and look.extent < 0.9:  # By mass, on the pixel that MNIST takes.
+    if style.kind == "ink" and style.extent < 0.9:  # By mass, on the pixel that MNIST takes.
         corner = np.array(size) // 2 - np.array(small.shape) // 2 - mass_offsets(small[None])[0]
     top, left = np.clip(np.round(corner), 0, room).astype(int)
     frame = np.zeros(size, np.float32)

@@ -1,4 +1,4 @@
-"""Make a picture look like the images that a model was trained on."""
+"""Apply a model's preprocessing to a picture. Data sets and `predict` both come through here."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -6,23 +6,26 @@ from itertools import chain
 
 import numpy as np
 
-from mnist_lit.core.image_format import ImageFormat
-from mnist_lit.core.image_set import Array, to_unit
-from mnist_lit.core.look import Look, corners, mass_offsets
-from mnist_lit.core.matching import with_channels
+from mnist_lit.formats.image_format import ImageFormat
+from mnist_lit.formats.image_set import Array, Scale, to_unit
+from mnist_lit.formats.matching import with_channels
+from mnist_lit.formats.preprocessing import FLAT, Depth, are_negatives
+from mnist_lit.formats.style import corners
 from mnist_lit.pictures import BLANK, NO_WRITING, decoding
 from mnist_lit.pictures.characters import find_characters
-from mnist_lit.pictures.framing import cropped, framed
+from mnist_lit.pictures.framing import framed
 from mnist_lit.pictures.ink import find_ink
 from mnist_lit.pictures.objects import find_object
+from mnist_lit.pictures.tiny import read_tiny
 from mnist_lit.pictures.writing import is_writing
 
-_FLAT = 0.02  # A picture with less contrast than this is blank.
+Classify = Callable[[Array], Array]  # From images (n, C, H, W) to probabilities.
 
 
 @dataclass(frozen=True)
 class Prepared:
-    lines: list[list[Array]] = field(default_factory=list)  # Images (C, H, W), in reading order.
+    # Images (C, H, W) in 0..1, as the model sees them, in reading order.
+    lines: list[list[Array]] = field(default_factory=list)
     note: str = ""  # Why there are none.
 
     def spelled(self, names: list[str]) -> str | None:
@@ -31,61 +34,82 @@ class Prepared:
         return " ".join("".join(next(rest) for _ in line) for line in self.lines) or None
 
 
+def decode(
+    picture: decoding.Picture, size: tuple[int, int], legacy: bool = False
+) -> tuple[Array, Depth, bool]:
+    """(H, W, 1 or 3) with the file's own values, its depth, and whether it was resized."""
+    if (pixels := read_tiny(picture, size)) is not None:
+        return pixels, "8-bit", False
+    return decoding.read_at_size(picture, size, legacy)
+
+
+def scale_of(pixels: Array, depth: Depth, image_format: ImageFormat) -> Scale:
+    """Black and white in a picture: the training data's, or else the usual ones of its depth."""
+    if depth == image_format.preprocessing.depth:
+        return image_format.scale
+    if depth == "float" and pixels.max() < 2:
+        return 0, 1
+    return (0, 65535) if depth == "integer" else (0, 255)
+
+
 def prepare(
-    picture: decoding.Picture,
-    name: str,
-    image_format: ImageFormat,
-    classify: Callable[[Array], Array],
+    picture: decoding.Picture, image_format: ImageFormat, classify: Classify | None = None
 ) -> Prepared:
-    """`classify` gives probabilities for images (n, C, H, W), to judge where characters part."""
-    look, (channels, *_), size = image_format.look, image_format.shape, image_format.shape[1:]
-    if look.kind == "scene" or image_format.resized or channels > 1:
-        planes = decoding.read_at_size(picture, name, size)[0].transpose(2, 0, 1)
-        (pixels,) = with_channels(planes[None], channels)
-        return Prepared([[to_unit(pixels, (0, 255))]]) if np.ptp(pixels) else Prepared(note=BLANK)
+    """`classify` judges where characters part. Without it, a picture holds one figure."""
+    preprocessing, style, size = image_format.preprocessing, image_format.style, image_format.size
+    if preprocessing.method == "resize" or decoding.size_of(picture) == size:
+        pixels, depth, _ = decode(picture, size, preprocessing.legacy)
+        scale = scale_of(pixels, depth, image_format)
+        planes = with_channels(pixels.transpose(2, 0, 1)[None], image_format.channels)
+        images = to_unit(planes, scale[::-1] if image_format.inverted else scale)
+        if preprocessing.leaves_alone(images, style)[0]:
+            return Prepared([[images[0]]])
+        if preprocessing.method == "resize":
+            return Prepared([[1 - images[0]]])
+        if (image := _from_its_own_frame(images, image_format)) is not None:
+            return Prepared([[image]])
+    return _centred(decoding.read_grey(picture), image_format, classify)
 
-    def on_its_ground(image: Array) -> Array:
-        return (1 - image if look.light_ground else image)[None]
 
-    def finished(figure: Array) -> Array:
-        return on_its_ground(framed(figure, size, look))
+def _from_its_own_frame(images: Array, image_format: ImageFormat) -> Array | None:
+    """For (1, C, H, W) that is a negative of a training image, or ink on a clean background."""
+    style, preprocessing = image_format.style, image_format.preprocessing
+    is_negative = are_negatives(corners(images).mean(1), style)[0]
+    figure = (1 - images if style.light_background != is_negative else images)[0].mean(0)
+    if style.kind == "object" or np.sort(corners(figure))[1] > 0.1 or np.ptp(figure) < FLAT:
+        return None
+    if not is_negative:
+        return _finished(figure, image_format)
+    # A negative is only inverted if it is as clean as the training images.
+    is_clean = figure.max() > 0.95 and np.median(figure) == 0
+    return 1 - images[0] if is_clean and preprocessing.leaves_alone(1 - images, style)[0] else None
 
+
+def _centred(grey: Array, image_format: ImageFormat, classify: Classify | None) -> Prepared:
     def confidence(figure: Array) -> float:
-        return float(classify(finished(figure)[None]).max())
+        return float(classify(_finished(figure, image_format)[None]).max()) if classify else 1.0
 
-    grey = decoding.read_grey(picture, name)
-    if np.ptp(grey) < _FLAT:
+    if np.ptp(grey) < FLAT:
         return Prepared(note=BLANK)
-    if grey.shape == size and (image := _as_it_is(grey, look)) is not None:
-        return Prepared([[on_its_ground(image)]])
-    if look.kind == "object":
+    if image_format.style.kind == "object":
         figure = find_object(grey)
-        return Prepared(note=BLANK) if figure is None else Prepared([[finished(figure)]])
+        return (
+            Prepared(note=BLANK)
+            if figure is None
+            else Prepared([[_finished(figure, image_format)]])
+        )
     if isinstance(found := find_ink(grey), str):
         return Prepared(note=found)
-    lines = find_characters(*found, confidence)
-    if not lines:
+    is_one = classify is None or image_format.preprocessing.method == "figure"
+    if not (lines := find_characters(*found, confidence, is_one)):
         return Prepared(note=NO_WRITING if found[1].mean() > 0.02 else BLANK)
-    if not is_writing(grey, found[0], list(chain(*lines)), confidence):
+    if not (is_one or is_writing(grey, found[0], list(chain(*lines)), confidence)):
         return Prepared(note=NO_WRITING)
-    return Prepared([[finished(character.figure) for character in line] for line in lines])
+    return Prepared([[_finished(c.figure, image_format) for c in line] for line in lines])
 
 
-def _as_it_is(grey: Array, look: Look) -> Array | None:
-    """A picture of the model's size, bright on 0, if it needs no more than centring."""
-    is_light = bool(np.median(corners(grey)) > 0.5)
-    image = 1 - grey if is_light else grey
-    is_alike = is_light == look.light_ground
-    if np.sort(corners(image))[1] > 0.1:
-        return None
-    if look.kind == "object":
-        return image if is_alike else None
-    extent = max(np.array(cropped(image, 0.1 * image.max()).shape) / image.shape)
-    # A scan on the other ground is taken as it is only if it is as clean as the training images.
-    is_clean = is_alike or (image.max() > 0.95 and np.median(image) == 0)
-    if not (is_clean and 0.8 < extent / look.extent < 1.25):
-        return None
-    offset = mass_offsets(image[None])[0]
-    if np.abs(offset / image.shape).max() <= look.drift:
-        return image
-    return framed(image, image.shape, look, thickens=False) if is_alike else None
+def _finished(figure: Array, image_format: ImageFormat) -> Array:
+    """(C, H, W) from a figure of any size that is bright on 0, in a data set's 256 levels."""
+    image = (255 * framed(figure, image_format.size, image_format.style)).round() / 255
+    image = 1 - image if image_format.style.light_background else image
+    return np.repeat(image[None], image_format.channels, 0)

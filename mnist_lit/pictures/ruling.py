@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from mnist_lit.core.image_set import Array
+from mnist_lit.formats.image_set import Array
 
 _RULING_ANGLES = np.arange(-12, 12.1, 0.5)  # Degrees.
 

@@ -9,16 +9,20 @@ from contextlib import suppress
 import cv2
 import numpy as np
 
-from mnist_lit.core.image_set import Array
+from mnist_lit.formats.image_set import Array
 
 _MOST_BYTES = 2**16
 _GREY, _RGB = 0, 2  # PNG's colour types.
 
 
-def read_tiny(path: str, size: tuple[int, int]) -> Array | None:
+def read_tiny(picture: str | bytes, size: tuple[int, int]) -> Array | None:
     """(H, W, 3) uint8, or None for any file but a whole, plain PNG or JPEG of that size."""
-    with suppress(OSError, cv2.error), open(path, "rb", buffering=0) as file:  # noqa: PTH123
-        data = file.read(_MOST_BYTES)
+    if size[0] * size[1] > _MOST_BYTES // 4:
+        return None
+    with suppress(OSError, cv2.error):
+        if isinstance(data := picture, str):
+            with open(data, "rb", buffering=0) as file:  # noqa: PTH123
+                data = file.read(_MOST_BYTES)
         if _is_plain_jpeg(data, size) or _is_plain_png(data, size):
             pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR_RGB)
             return pixels if pixels is not None and pixels.shape[:2] == size else None

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from mnist_lit.core.image_set import Array
+from mnist_lit.formats.image_set import Array
 from mnist_lit.pictures.characters import Character, Confidence
 from mnist_lit.pictures.framing import stroke_width
 

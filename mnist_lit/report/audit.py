@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from mnist_lit.core.image_set import Array, ImageSet
+from mnist_lit.formats.image_set import Array, ImageSet
 from mnist_lit.report import page
 from mnist_lit.report.scores import Evaluation
 from mnist_lit.report.tables import csv_text
@@ -17,6 +17,13 @@ COPY = "copy"
 LEAK = "also in the test split"
 _SHOWN = 300  # Pictures of each problem.
 Found = dict[str, list[tuple[int, str]]]  # For each problem, its rows and where their copies are.
+
+
+def is_audit_page(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return "<title>Audit · mnist-lit</title>".encode() in file.read(1000)
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from mnist_lit.core.image_set import Array
+from mnist_lit.formats.image_set import Array
 from mnist_lit.report import PAGE, PREDICTIONS, REPORT, REPORT_FORMAT
 from mnist_lit.report.scores import Evaluation, brief_score, score
 from mnist_lit.report.tables import csv_text

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from mnist_lit.core.image_set import ImageSet, Scale, size_text, to_unit
-from mnist_lit.core.scales import training_scale
 from mnist_lit.core.text import note, table
+from mnist_lit.formats.image_format import ImageFormat
+from mnist_lit.formats.image_set import ImageSet, size_text, to_unit
 from mnist_lit.sources.read import pick, read_parts
 from mnist_lit.sources.reading import Reading
 
@@ -16,7 +16,7 @@ _PREVIEWED = 60
 class Inspection:
     """Of a source with several splits, the training split is described, and the others counted."""
 
-    def __init__(self, source: Any, reading: Reading, scale: Scale | None, transpose: bool) -> None:
+    def __init__(self, source: Any, reading: Reading, transpose: bool) -> None:
         self.parts, self.transpose = read_parts(source, reading), transpose
         images = self.images = pick(
             self.parts, "train" if "train" in self.parts else min(self.parts)
@@ -28,7 +28,11 @@ class Inspection:
                     f"{images.path} has a single class, so it can be tested on but not trained on."
                 )
         low, high = images.value_range
-        self.scale = training_scale(images, scale) if low < high else (low, low + 1)
+        stated = reading.pixel_range if low < high else (low, low + 1)
+        image_format = ImageFormat.of(
+            images, np.arange(len(images)), stated, transpose, reading.centre
+        )
+        self.scale, self.preprocessing = image_format.scale, image_format.preprocessing
 
     def facts(self) -> dict[str, Any]:
         images: ImageSet = self.images
@@ -43,6 +47,7 @@ class Inspection:
             "pixel_min": float(f"{low:.7g}"),
             "pixel_max": float(f"{high:.7g}"),
             "pixel_range": self.scale,
+            "preprocessing": self.preprocessing.method,
             "pixel_sum": images.pixel_sum,
             "label_counts": images.labels and images.labels.counts(),
             "splits": {part: len(rows) for part, rows in self.parts.items() if part != "all"},
@@ -58,10 +63,17 @@ class Inspection:
                 "pixels",
                 f"{facts['pixel_min']:g}..{facts['pixel_max']:g}, on a scale of {low:g}..{high:g}",
             ],
+            ["preprocessing", f"{self.preprocessing} (--data.centre overrides it)"],
         ]
         if facts["splits"]:
             rows.append(
-                ["splits", ", ".join(f"{part} {n:,}" for part, n in facts["splits"].items())]
+                [
+                    "splits",
+                    ", ".join(
+                        f"{part} {len(s):,}{'' if s.labels else ' (no labels)'}"
+                        for part, s in self.parts.items()
+                    ),
+                ]
             )
         counts = [[name, f"{count:,}"] for name, count in (facts["label_counts"] or {}).items()]
         return table(rows, left=2) + (

@@ -8,7 +8,7 @@ import numpy as np
 import yaml
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
-from mnist_lit.core.image_set import Array, to_unit
+from mnist_lit.formats.image_set import Array, to_unit
 from mnist_lit.report import plots, terminal
 from mnist_lit.report.scores import Evaluation
 from mnist_lit.report.sheet import data_url

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from mnist_lit.core.image_set import Array
+from mnist_lit.formats.image_set import Array
 from mnist_lit.report.sheet import data_url
 
 _COLOURS = {"train": "#64748b", "val": "#2563eb", "test": "#ea580c"}

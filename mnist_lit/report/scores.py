@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torchmetrics.functional.classification import binary_auroc, binary_calibration_error
 
-from mnist_lit.core.image_set import Array, ImageSet, Scale
+from mnist_lit.formats.image_set import Array, ImageSet, Scale
 from mnist_lit.report.statistics import wilson_interval
 
 _BINS = 15

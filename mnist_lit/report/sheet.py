@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from mnist_lit.core.image_set import Array
 from mnist_lit.core.text import printable
+from mnist_lit.formats.image_set import Array
 from mnist_lit.inference.prediction import Prediction
 from mnist_lit.pictures import REMARKS
 

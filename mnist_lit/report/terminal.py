@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from mnist_lit.core.labels import is_uneven
 from mnist_lit.core.text import printable, table
+from mnist_lit.formats.labels import is_uneven
 
 
 def percent(share: float | None) -> str:

@@ -1,14 +1,15 @@
 """`mnist_lit.audit`: rows whose label is probably wrong, and copies. The data is never changed."""
 
 import os
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from mnist_lit.core.errors import require
-from mnist_lit.core.image_set import Array, ImageSet
-from mnist_lit.core.output import refuse_overwriting, write_output
+from mnist_lit.core.output import checked_output, write_output
 from mnist_lit.data.base import ImageDataModule
-from mnist_lit.report.audit import Audit
+from mnist_lit.formats.image_set import Array, ImageSet
+from mnist_lit.report.audit import Audit, is_audit_page
 from mnist_lit.report.document import out_of_fold
 from mnist_lit.report.scores import Evaluation
 from mnist_lit.runs import folder, trust
@@ -23,6 +24,7 @@ from mnist_lit.runs.members import (
 from mnist_lit.runs.preparing import prepare
 from mnist_lit.runs.process_state import borrowed_process
 from mnist_lit.runs.request import Paths, Request
+from mnist_lit.runs.run import Run
 from mnist_lit.runs.settings import Settings
 from mnist_lit.runs.stored_settings import changed_to, flatten
 from mnist_lit.sources.read import files_read
@@ -51,14 +53,12 @@ def audit(
         out: The CSV file. The page goes beside it. By default both go to lightning_logs/audit_N.
     """
     request = Request.of(arguments, preset, config, options)
-    table = None if out is None else Path(out)
     with borrowed_process():
         settings, data = prepare(request, always_choose=True, effort=_EFFORT, is_single=True)
         values = settings.values
         require(not values["seeds"], "audit trains one model for each of --folds. Drop --seeds.")
         require_one_process(settings, "audit")
-        if table is not None:
-            _refuse_clashes(table, flatten(values))
+        table = None if out is None else _checked_table(out, flatten(values), request.configs)
         evaluation, in_test = _out_of_fold(settings, data), _copies_in_test(data)
         table = table or folder.claim(folder.logs_of(values), "audit") / "audit.csv"
         result = Audit.of(evaluation, data.copies, in_test, table)
@@ -67,12 +67,21 @@ def audit(
         return result
 
 
-def _refuse_clashes(table: Path, flat: dict[str, Any]) -> None:
-    require(table.suffix.lower() != ".html", "--out names the CSV file. The page goes beside it.")
+def _checked_table(out: str | os.PathLike[str], flat: dict[str, Any], configs: list[str]) -> Path:
     sources = filter(None, (flat.get(f"data.{name}") for name in trust.DATA_PATHS))
-    inputs = [file for source in sources for file in files_read(Path(source))]
-    for output in (table, table.with_suffix(".html")):
-        refuse_overwriting(output, inputs)
+    inputs = chain(
+        map(Path, configs),
+        Run(flat["init_from"]).files() if flat["init_from"] else (),
+        *(files_read(Path(source)) for source in sources),
+    )
+    table = checked_output(out, inputs)
+    page = table.with_suffix(".html")
+    require(page != table, "--out names the CSV file. The page goes beside it.")
+    require(
+        not os.path.lexists(page) or is_audit_page(page),
+        f"the page would replace {page}, which is no audit's. Choose another name for --out.",
+    )
+    return table
 
 
 def _out_of_fold(settings: Settings, data: ImageDataModule) -> Evaluation:

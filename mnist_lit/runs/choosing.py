@@ -7,9 +7,9 @@ import numpy as np
 import torch.nn.functional as F
 from torch import Tensor
 
-from mnist_lit.core.labels import is_uneven
 from mnist_lit.data.augment import DISTORTIONS
 from mnist_lit.data.base import ImageDataModule
+from mnist_lit.formats.labels import is_uneven
 
 Options = dict[str, Any]
 # The share of what tells classes apart that may lie between left and right.
@@ -24,7 +24,7 @@ def choose_recipe(data: ImageDataModule, effort: float = 1.0) -> tuple[Options, 
     assert labels is not None
     rows, counts = len(data.rows["train"]), np.bincount(labels.codes)
     side = math.sqrt(image_format.height * image_format.width)
-    is_ink, is_small = image_format.look.kind == "ink", rows < _SMALL
+    is_ink, is_small = image_format.style.kind == "ink", rows < _SMALL
     flips = not is_ink and _may_mirror(data)
 
     # The images that a model sees grow slowly with the data, and shrink with their size.

@@ -11,8 +11,8 @@ import torch
 from torch import Tensor, nn
 
 from mnist_lit.core.errors import needing_extra, require
-from mnist_lit.core.image_set import to_unit
-from mnist_lit.core.output import refuse_overwriting, write_output
+from mnist_lit.core.output import checked_output, write_output
+from mnist_lit.formats.image_set import to_unit
 from mnist_lit.inference.exported import FORMAT, Exported
 from mnist_lit.runs.loading import Ensemble, load_runs
 from mnist_lit.runs.process_state import borrowed_process
@@ -28,7 +28,7 @@ def export(*paths: str | os.PathLike[str], model: type | str | None = None) -> f
         bool(runs) and Path(file).suffix.lower() == ".onnx",
         f"name a run and then a file that ends in .onnx, not {file}.",
     )
-    refuse_overwriting(Path(file), (path for run in runs for path in Run(run).files()))
+    checked_output(file, (path for run in runs for path in Run(run).files()))
     with borrowed_process():
         content, difference = _to_onnx(load_runs(runs, model))
     write_output(Path(file), content)

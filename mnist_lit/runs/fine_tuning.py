@@ -6,9 +6,9 @@ from typing import Any
 import torch
 
 from mnist_lit.core.errors import require
-from mnist_lit.core.image_format import ImageFormat
-from mnist_lit.core.matching import match
 from mnist_lit.data.base import ImageDataModule
+from mnist_lit.formats.image_format import ImageFormat
+from mnist_lit.formats.matching import match
 from mnist_lit.models import saved_state
 from mnist_lit.models.classifier import Classifier
 from mnist_lit.runs import trust
@@ -37,6 +37,9 @@ def start_from(run: Run, model: Classifier, data: ImageDataModule) -> None:
         images, replace(known, transposed=False), data.pixel_range or own.scale, data.transpose
     )
     is_inverted = matched.scale[0] > matched.scale[1]
+    if images.picture_format:
+        is_plain = "scene" not in (own.style.kind, known.style.kind)
+        is_inverted = is_plain and own.style.light_background != known.style.light_background
     model.adopt(
         replace(
             own,
@@ -44,8 +47,8 @@ def start_from(run: Run, model: Classifier, data: ImageDataModule) -> None:
             mean=known.mean,
             std=known.std,
             inverted=is_inverted,
-            look=replace(own.look, light_ground=known.look.light_ground),
-            sketches=() if is_inverted else own.sketches,
+            style=replace(own.style, light_background=own.style.light_background != is_inverted),
+            class_means=() if is_inverted else own.class_means,
         )
     )
     data.take_as_own(model.image_format)

@@ -1,5 +1,6 @@
 """The run folder: its names, claiming one, and the right to write in it."""
 
+import errno
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -9,6 +10,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from mnist_lit.core.errors import UserError, require
+from mnist_lit.core.text import note
 from mnist_lit.report import REPORT, REPORT_FILES
 
 LOGS = "lightning_logs"
@@ -20,6 +22,7 @@ LAST = Path("checkpoints/last.ckpt")
 BEST = Path("checkpoints/best.ckpt")
 OWN_FILES = (CONFIG, METRICS, SEARCH, TRIALS, *REPORT_FILES, LAST, BEST)
 _LOCK = ".lock"
+_NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP, errno.EINVAL)
 
 
 class InUse(UserError):
@@ -53,6 +56,10 @@ def writing(folder: Path) -> Iterator[None]:
         lock.acquire()
     except Timeout:
         raise InUse(f"{folder} is in use by another mnist-lit. Wait for it, or stop it.") from None
+    except (OSError, NotImplementedError) as error:
+        if isinstance(error, OSError) and error.errno not in _NO_LOCKS:
+            raise UserError(f"cannot write in {folder}: {error.strerror}.") from error
+        note(f"{folder} is on a file system without locks, so let nothing else write to it.")
     try:
         yield
     finally:

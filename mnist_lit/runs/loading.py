@@ -10,8 +10,8 @@ from torch import Tensor
 
 import mnist_lit
 from mnist_lit.core.errors import UserError, require
-from mnist_lit.core.image_set import Array
 from mnist_lit.core.text import note
+from mnist_lit.formats.image_set import Array
 from mnist_lit.inference.predictor import Predictor
 from mnist_lit.models import saved_state
 from mnist_lit.models.classifier import Classifier
@@ -32,8 +32,8 @@ class Ensemble(Predictor):
                 "the runs have different image sizes or classes, so they cannot predict together.",
             )
             require(
-                (other.transposed, other.look.light_ground)
-                == (ours.transposed, ours.look.light_ground),
+                (other.transposed, other.style.light_background)
+                == (ours.transposed, ours.style.light_background),
                 "the runs see their images turned or inverted differently, so they cannot "
                 "predict together.",
             )

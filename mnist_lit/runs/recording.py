@@ -11,9 +11,9 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint, EarlyStopping
 
 from mnist_lit import trainer_loop
-from mnist_lit.core.labels import is_uneven
 from mnist_lit.data import seeds
 from mnist_lit.data.base import ImageDataModule
+from mnist_lit.formats.labels import is_uneven
 from mnist_lit.report import REPORT_FILES
 from mnist_lit.runs import folder
 from mnist_lit.runs.metrics_file import MetricsFile

@@ -24,7 +24,7 @@ from mnist_lit.runs.trainer import make_trainer
 
 _DATA_OPTIONS = (
     "train|test|root|labels|test_labels|"
-    "prefix|label_column|image_shape|pixel_range|transpose|batch_size"
+    "prefix|label_column|image_shape|pixel_range|transpose|batch_size|files|labels_from|skip_broken|centre"
 )
 _TRAINER_OPTIONS = "accelerator|devices|num_nodes|strategy|limit_test_batches|enable_progress_bar"
 _OPTIONS = re.compile(rf"data|data\.({_DATA_OPTIONS})|trainer\.({_TRAINER_OPTIONS})")
@@ -98,7 +98,7 @@ class _Test:
         if "data.test" in stated:
             # A scale, a file of labels or a place among unnamed columns says nothing of this file.
             has_header = bool(next(iter(self.models.values())).image_format.arrangement.columns)
-            cleared = ["pixel_range", "test_labels", "labels", "fold"]
+            cleared = ["pixel_range", "test_labels", "labels", "fold", "files", "labels_from"]
             cleared += [] if has_header else ["label_column"]
             base += [{"data": "FilesDataModule"}, {"data": {"init_args": dict.fromkeys(cleared)}}]
         self.settings = Settings(base, request)

@@ -5,11 +5,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from mnist_lit.core import limits
 from mnist_lit.core.errors import UserError, require
-from mnist_lit.core.image_set import Arrangement, Array, ImageSet, compact, spread_rows
-from mnist_lit.core.labels import Labels
+from mnist_lit.formats.image_set import Arrangement, Array, ImageSet, compact, spread_rows
+from mnist_lit.formats.labels import Labels
+from mnist_lit.pictures.decoding import on_a_background
 from mnist_lit.sources.columns import is_image
 from mnist_lit.sources.reading import Reading
 
@@ -44,9 +46,10 @@ def image_stack(path: Path, array: Array, reading: Reading) -> tuple[Array, bool
     wanted = "images of {}x{}".format(*size) if size else "images"
     refusal = f"{path}: an array of shape {given} does not hold {wanted}."
     is_one = size is not None and (
-        given in (size, (*size, 1), (*size, 3), (3, *size)) or len(given) == 1
+        given in (size, (*size, 1), (*size, 3), (*size, 4), (3, *size), (4, *size))
+        or len(given) == 1
     )
-    if is_one and not (given[0] == 3 and reading.trained and reading.trained.channels == 1):
+    if is_one and not (given[0] in (3, 4) and reading.trained and reading.trained.channels == 1):
         array = array[None]
     require(array.size > 0 and array.ndim in (2, 3, 4), refusal)
     limits.check_rows(path, len(array))
@@ -62,10 +65,25 @@ def image_stack(path: Path, array: Array, reading: Reading) -> tuple[Array, bool
     if array.ndim == 3:
         array = array[:, None]
     elif array.shape[1] not in (1, 3):
-        require(array.shape[3] in (1, 3, 4), f"{refusal} Images have one channel or three.")
-        array = array[..., :3].transpose(0, 3, 1, 2)
+        is_last = array.shape[3] <= 4
+        require(is_last or array.shape[1] in (2, 4), f"{refusal} Images have one channel or three.")
+        array = _opaque(array if is_last else array.transpose(0, 2, 3, 1)).transpose(0, 3, 1, 2)
     limits.check_pixels(path, array.shape[2] * array.shape[3])
     return np.ascontiguousarray(array), False
+
+
+def _opaque(images: Array) -> Array:
+    """(N, H, W, C) without an alpha channel, as the same pictures would be read from files."""
+    if images.shape[3] in (1, 3):
+        return images
+    if images[..., -1].min() == images[..., -1].max():
+        return images[..., :-1]
+    top = 1 if images.max() <= 1 else 255 if images.max() <= 255 else 65535
+    levels = (np.clip(image * (255 / top), 0, 255).round().astype(np.uint8) for image in images)
+    pages = np.stack(
+        [np.asarray(on_a_background(Image.fromarray(image).convert("RGBA"))) for image in levels]
+    )
+    return pages if (pages != pages[..., :1]).any() else pages[..., :1]
 
 
 def unflatten(path: Path, flat: Array, reading: Reading) -> tuple[Array, bool]:
@@ -101,7 +119,12 @@ def labels_for(images: Path, count: int, path: Path, values: Array) -> Labels:
         values.size == count and values.ndim in (1, 2),
         f"{images} holds {count:,} images, but {path} holds {values.size:,} labels.",
     )
-    labels = Labels.from_values(values.ravel())
+    try:
+        labels = Labels.from_values(values.ravel())
+    except UnicodeDecodeError as error:
+        raise UserError(
+            f"{path}: its labels are bytes, and not UTF-8 text. Save them as text."
+        ) from error
     if fault := labels.fault():
         raise UserError(f"{path}: the label at index {fault[0]} {fault[1]}.")
     return labels

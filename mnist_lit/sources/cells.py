@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from mnist_lit.core.errors import UserError
-from mnist_lit.core.image_set import Array, compact
-from mnist_lit.core.labels import number
+from mnist_lit.formats.image_set import Array, compact
+from mnist_lit.formats.labels import number
 
 # Labels and ids sit at the edges. They may be words, or too large for the pixels' type.
 EDGE = 3

@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -11,12 +11,13 @@ from pathlib import Path
 import numpy as np
 
 from mnist_lit.core.errors import UserError, require
-from mnist_lit.core.image_set import Arrangement, Array
-from mnist_lit.core.labels import number
 from mnist_lit.core.limits import MAX_CLASSES
 from mnist_lit.core.text import listing
+from mnist_lit.formats.image_set import Arrangement, Array
+from mnist_lit.formats.labels import number
+from mnist_lit.sources import naming
 from mnist_lit.sources.cells import Cells, Head
-from mnist_lit.sources.reading import PART_NAMES, Reading
+from mnist_lit.sources.reading import Reading
 
 _LABEL_NAME = re.compile(
     r"y?(true)?(labels?|class(es)?|targets?|digit|category|character|letter|y)(id|name)?"
@@ -114,7 +115,7 @@ def _by_count(
     # 8. Beside a known label, columns that are not named like the pixels are left out.
     if label is not None and fits(len(pixels - set(odd))):
         pixels -= set(odd)
-    if not fits(len(pixels)) or any(_plain_name(head, c) for c in odd if c in pixels):
+    if not fits(len(pixels)) or any(plain_name(head, c) for c in odd if c in pixels):
         return None
     return Columns(_in_name_order(head, sorted(pixels)), label or [])
 
@@ -128,21 +129,30 @@ def is_image(count: int, size: tuple[int, int] | None, channels: int = 1) -> boo
 
 def named_label(path: Path, head: Head, columns: list[int], trained: str = "") -> list[int]:
     named = [c for c in columns if trained and head.names and head.names[c].lower() == trained]
-    named = named or [c for c in columns if _LABEL_NAME.fullmatch(_plain_name(head, c))]
+    named = named or [c for c in columns if _LABEL_NAME.fullmatch(plain_name(head, c))]
     names = listing([head.column(column) for column in named])
     require(len(named) < 2, f"{path}: {names} could each be the label. {_CURE}.")
     return named
 
 
-def label_among(cells: Cells, reading: Reading, files: int | None = None) -> list[int]:
-    """The label's column, if any, in a table that holds no pixels. Column `files` names them."""
+def label_among(
+    cells: Cells, reading: Reading, files: Collection[int] = (), classes: Collection[str] = ()
+) -> list[int]:
+    """The label's column, if any, in a table that holds no pixels.
+
+    The columns `files` name pictures, and `classes` are those that are known from elsewhere.
+    """
     head, no_pixels = cells.head, replace(reading, image_shape=(0, 0), labels_file=None)
     if (stated := stated_label(head, no_pixels)) is not None:
         return stated
-    aside = {*id_columns(head), split_column(cells), files}
+    aside = {*id_columns(head), split_column(cells), *files}
     rest = [column for column in range(head.width) if column not in aside]
     if named := named_label(cells.path, head, rest):
         return named
+    if len(known := [c for c in rest if set(cells.text[c].values) <= set(classes)]) == 1 < len(
+        rest
+    ) and not set(cells.text[known[0]].values) <= {"0", "1"}:
+        return known
     if len(rest) > 1 and _is_index(cells, rest[0], is_surplus=True):
         rest = rest[1:]
     if len(rest) > 1 and all(set(cells.text[c].values) <= {"0", "1", "0.0", "1.0"} for c in rest):
@@ -154,19 +164,27 @@ def label_among(cells: Cells, reading: Reading, files: int | None = None) -> lis
 
 
 def id_columns(head: Head) -> list[int]:
-    return [c for c in range(head.width) if _ID_NAME.fullmatch(_plain_name(head, c))]
+    return [c for c in range(head.width) if _ID_NAME.fullmatch(plain_name(head, c))]
 
 
 def split_column(cells: Cells) -> int | None:
     """A column such as FER-2013's `Usage`."""
     for column, text in cells.text.items():
-        is_named = _plain_name(cells.head, column) in ("usage", "split", "set", "subset")
-        if is_named and all(value.lower() in PART_NAMES for value in text.values):
+        is_named = plain_name(cells.head, column) in (
+            "usage",
+            "split",
+            "set",
+            "subset",
+            "dataset",
+            "partition",
+            "phase",
+        )
+        if is_named and all(naming.split_named(value) for value in text.values):
             return column
     return None
 
 
-def _plain_name(head: Head, column: int) -> str:
+def plain_name(head: Head, column: int) -> str:
     return re.sub(r"[\W_]", "", head.names[column].lower()) if head.names else ""
 
 

@@ -12,7 +12,7 @@ import pandas as pd
 
 from mnist_lit.core.cores import usable_cores
 from mnist_lit.core.errors import UserError
-from mnist_lit.core.image_set import Array, compact
+from mnist_lit.formats.image_set import Array, compact
 from mnist_lit.sources.cells import EDGE, Cells, Head, TextColumn, cell_problem, first_not_finite
 from mnist_lit.sources.csv_lines import Line, split_cells, trimmed
 

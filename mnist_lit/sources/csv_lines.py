@@ -11,14 +11,15 @@ from pathlib import Path
 
 from mnist_lit.core import limits
 from mnist_lit.core.errors import UserError, require
-from mnist_lit.core.labels import number
+from mnist_lit.formats.labels import number
 from mnist_lit.sources.cells import Head
 from mnist_lit.sources.streams import first_bytes, unpacked
 
 Line = tuple[int, str]  # The line's number, from 1, and its text.
 SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
+_MARKS = [separator for separator in SEPARATORS if separator != " "]
 _BLOCK_CHARACTERS = 2**19
-_FILLER = ' \t;|,"'
+_FILLER = "".join(SEPARATORS) + '"'
 # A line of fewer cells than this, unlike the rows below it, is a title and not a wrong header.
 _WIDEST_TITLE = 32
 
@@ -74,7 +75,7 @@ def read_head(path: Path, lines: list[Line]) -> tuple[Head, str, int]:
     """The table's head, its separator, and the line on which its rows start."""
     require(bool(lines), f"{path} is empty.")
     _refuse_other_content(path, lines[0][1].strip().lower())
-    separator = _separator(max((line for _, line in lines), key=_count_numbers))
+    separator = separator_of(max((line for _, line in lines), key=_count_numbers))
     rows = [plain_cells(text, separator) for _, text in lines]
     start = next((n for n, cells in enumerate(rows) if _is_numeric(cells)), len(rows))
     if start < len(rows) and _is_numbered_header(rows[start], rows[start + 1 :]):
@@ -104,7 +105,7 @@ def read_head(path: Path, lines: list[Line]) -> tuple[Head, str, int]:
 
 def spread_packed_cell(lines: list[Line]) -> Callable[[list[Line]], list[Line]]:
     """For a table with all pixels in one cell, a function that gives each pixel its own."""
-    for separator in ",;\t" if lines else "":
+    for separator in _MARKS[::-1] if lines else "":
         cells = split_cells(lines[-1][1], separator)
         counts = [len(_pixels_in(cell)) for cell in cells]
         is_packed = 1 < len(cells) < 16 and sorted(counts)[-2] < 9 <= max(counts)
@@ -151,7 +152,8 @@ def _count_numbers(line: str) -> int:
     return len(re.findall(r"\d+", line[:4000]))
 
 
-def _separator(line: str) -> str:
+def separator_of(line: str, is_narrow: bool = False) -> str:
+    """`is_narrow`: the line is of names and labels, which may hold spaces."""
     line = re.sub('"[^"]*"', "0", line)
     words = line.split()
     if (
@@ -160,11 +162,11 @@ def _separator(line: str) -> str:
         and all(number(w) is not None for w in words[1:-1])
     ):
         return " "  # Any commas are decimal commas.
-    for least in (3, 1):
-        for separator in SEPARATORS:
-            if line.strip().count(separator) >= least and separator != " ":
+    for least in (1,) if is_narrow else (3, 1):
+        for separator in _MARKS:
+            if line.strip().count(separator) >= least:
                 return separator
-    return " "
+    return " " if not is_narrow or re.match(r"\S+\.\w{3,4} +\S", line) else ","
 
 
 def _is_numeric(cells: list[str]) -> bool:

@@ -1,72 +1,104 @@
-"""DataFrames and Parquet files: columns of pixels, or one column of pictures or of lists."""
+"""DataFrames: columns of pixels, or one column of pictures, of their paths, or of lists."""
 
-import io
-import json
+import os
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from mnist_lit.core import limits
-from mnist_lit.core.errors import UserError, require
-from mnist_lit.core.image_set import compact
-from mnist_lit.sources import columns, tables
+from mnist_lit.core.errors import require
+from mnist_lit.core.text import listing
+from mnist_lit.formats.image_set import ImageSet, compact
+from mnist_lit.pictures import decoding
+from mnist_lit.sources import columns, folders, picture_lists, tables
 from mnist_lit.sources.arrays import as_array, read_arrays
 from mnist_lit.sources.cells import Cells, Head, TextColumn, cell_problem, first_not_finite
-from mnist_lit.sources.picture_sets import decode_all
+from mnist_lit.sources.listing import Listing
+from mnist_lit.sources.picture_sets import undecoded
 from mnist_lit.sources.reading import Parts, Reading
 
-
-def read_parquet(path: Path, reading: Reading) -> Parts:
-    import pyarrow
-    import pyarrow.parquet
-
-    try:
-        file = pyarrow.parquet.ParquetFile(path)
-        facts = file.metadata
-        limits.check_rows(path, facts.num_rows)
-        groups = [facts.row_group(n) for n in range(facts.num_row_groups)]
-        values = sum(g.column(n).num_values for g in groups for n in range(g.num_columns))
-        limits.check_unpacked_size(path, max(values, sum(g.total_byte_size for g in groups)))
-        frame = file.read().to_pandas()
-    except (pyarrow.ArrowException, OSError) as error:
-        raise UserError(
-            f"{path} is a truncated or damaged Parquet file. Fetch it again."
-        ) from error
-    for name, classes in _class_names(file.schema_arrow.metadata or {}).items():
-        if name in frame:  # Hugging Face writes -1 where the labels are withheld.
-            frame[name] = frame[name].map(dict(enumerate(classes))).fillna("")
-    return read_frame(path, frame, reading, "Parquet")
+_WIDEST_LIST = 60  # Columns. A wider table holds pixels, whatever names stand beside them.
 
 
-def read_frame(path: Path, frame: pd.DataFrame, reading: Reading, layout: str) -> Parts:
+def read_frame(
+    path: Path,
+    frame: pd.DataFrame,
+    reading: Reading,
+    layout: str,
+    picture_columns: Sequence[str] = (),
+    class_columns: Sequence[str] = (),
+) -> Parts:
+    """The last two are what the file's own metadata says of its columns."""
     require(not frame.empty, f"{path} is empty.")
-    whole = [
-        n
-        for n, cell in enumerate(frame.iloc[0])
-        if not pd.api.types.is_scalar(cell) or isinstance(cell, bytes)
-    ]
-    if not whole:
-        return tables.read_cells(_cells(path, frame, reading), reading, layout)
-    contents = frame.iloc[:, whole[0]].tolist()
-    if isinstance(contents[0], dict | bytes):
-        encoded = (cell.get("bytes") if isinstance(cell, dict) else cell for cell in contents)
-        pictures = [
-            (f"{path}, index {n}", io.BytesIO(data or b"")) for n, data in enumerate(encoded)
-        ]
-        images = decode_all(path, pictures, reading, f"{layout}, encoded pictures")
-    else:
-        rows = [
-            np.stack(cell) if getattr(cell, "dtype", None) == np.dtype(object) else cell
-            for cell in contents
-        ]
-        images = read_arrays(path, as_array(rows), None, reading, f"{layout}, lists of pixels")
-    if len(whole) == frame.shape[1] or reading.labels == "ignored":
+    first = frame.iloc[0].tolist()
+    nested = [n for n, cell in enumerate(first) if _is_nested(cell)]
+    rest = frame.drop(columns=frame.columns[nested])
+    if reading.label_column is None and len(class_columns) == 1:
+        reading = replace(reading, label_column=class_columns[0])
+    column = _image_column(path, frame, nested, picture_columns)
+    paths = [n for n, cell in enumerate(rest.iloc[0]) if decoding.has_picture_suffix(str(cell))]
+    if column is None and paths and rest.shape[1] <= _WIDEST_LIST:
+        finder = picture_lists.Finder(Listing(path.parent))
+        pictures = picture_lists.from_cells(_cells(path, rest, None), paths, finder, reading)
+        return folders.read_list(pictures, finder.listing, reading)
+    if column is None:
+        return tables.read_cells(_cells(path, rest, reading), reading, layout)
+    images = _images_in(path, frame.iloc[:, column].tolist(), reading, layout)
+    if rest.empty or reading.labels == "ignored":
         return {"all": images}
-    cells = _cells(path, frame.drop(columns=frame.columns[whole]), None)
-    label = [] if reading.labels_file else columns.label_among(cells, reading)
+    cells = _cells(path, rest, None)
+    label = [] if reading.labels_file else columns.label_among(cells, reading, paths)
     return tables.labelled(images, cells, label, reading)
+
+
+def _is_nested(cell: Any) -> bool:
+    if isinstance(cell, bytes):  # A label may be bytes too, but no picture is so short.
+        return len(cell) > 40 or not cell.decode(errors="replace").isprintable()
+    return not (isinstance(cell, os.PathLike) or pd.api.types.is_scalar(cell))
+
+
+def _image_column(
+    path: Path, frame: pd.DataFrame, nested: list[int], stated: Sequence[str]
+) -> int | None:
+    """Encoded pictures, or else the longest lists. Boxes and masks lie beside them."""
+
+    def rank(n: int) -> tuple[bool, bool, int]:
+        cell, name = frame.iloc[0, n], str(frame.columns[n]).lower()
+        size = 2**62 if _picture(path, cell) else np.size(np.array(_as_rows(cell), object))
+        return frame.columns[n] in stated, size > 4 and name in ("image", "img", "pixels"), size
+
+    ranks = {n: rank(n) for n in nested}
+    best = [n for n in nested if ranks[n] == max(ranks.values()) and ranks[n][2] > 4]
+    names = listing([str(frame.columns[n]) for n in best])
+    require(
+        len(best) < 2, f"{path}: {names} could each hold the images. Call the right one `image`."
+    )
+    return best[0] if best else None
+
+
+def _images_in(path: Path, cells: list[Any], reading: Reading, layout: str) -> ImageSet:
+    if _picture(path, cells[0]):
+        pictures = [_picture(path, cell) or b"" for cell in cells]
+        return undecoded(path, pictures, f"{layout}, encoded pictures")
+    array = as_array(list(map(_as_rows, cells)))
+    return read_arrays(path, array, None, reading, f"{layout}, lists of pixels")
+
+
+def _picture(path: Path, cell: Any) -> decoding.Picture | None:
+    if isinstance(cell, dict):  # Hugging Face's: the content, or else a path.
+        file = cell.get("path")
+        return cell.get("bytes") or (str(path.parent / file) if isinstance(file, str) else None)
+    if hasattr(cell, "getbands"):
+        return decoding.encoded(cell)
+    return cell if isinstance(cell, bytes) else None
+
+
+def _as_rows(cell: Any) -> Any:
+    """Arrow gives nested lists as arrays of arrays."""
+    return list(map(_as_rows, cell)) if getattr(cell, "dtype", None) == np.dtype(object) else cell
 
 
 def _cells(path: Path, frame: pd.DataFrame, reading: Reading | None) -> Cells:
@@ -74,7 +106,9 @@ def _cells(path: Path, frame: pd.DataFrame, reading: Reading | None) -> Cells:
 
     def text(column: "pd.Series[Any]") -> TextColumn:
         codes, values = pd.factorize(column)
-        names = [str(value).strip() for value in values]
+        names = [
+            (v.decode(errors="replace") if isinstance(v, bytes) else str(v)).strip() for v in values
+        ]
         return TextColumn(
             [*names, ""] if codes.min() < 0 else names, np.where(codes < 0, len(names), codes)
         )
@@ -100,14 +134,3 @@ def _cells(path: Path, frame: pd.DataFrame, reading: Reading | None) -> Cells:
                 n * step + row, numeric[column], cell_problem(str(block[row, column]))
             )
     return cells
-
-
-def _class_names(metadata: dict[bytes, bytes]) -> dict[str, list[str]]:
-    """For each column of class numbers, the names that Hugging Face stored with it."""
-    try:
-        features = json.loads(metadata[b"huggingface"])["info"]["features"]
-        return {
-            column: list(map(str, f["names"])) for column, f in features.items() if "names" in f
-        }
-    except (KeyError, ValueError, TypeError, AttributeError):
-        return {}

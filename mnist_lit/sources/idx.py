@@ -9,16 +9,16 @@ import numpy as np
 
 from mnist_lit.core import limits
 from mnist_lit.core.errors import UserError, require
-from mnist_lit.core.image_set import Array, ImageSet
-from mnist_lit.core.labels import Labels
 from mnist_lit.core.text import listing
+from mnist_lit.formats.image_set import Array, ImageSet
+from mnist_lit.formats.labels import Labels
+from mnist_lit.sources import naming
 from mnist_lit.sources.arrays import image_stack, labels_for
-from mnist_lit.sources.reading import PART_NAMES, Reading
-from mnist_lit.sources.streams import read_claimed, unpacked
+from mnist_lit.sources.reading import Reading
+from mnist_lit.sources.streams import is_hidden, read_claimed, unpacked
 
 BUNDLED_MNIST = Path(__file__).parents[1] / "data" / "mnist"
 _TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
-_SPLIT = re.compile(r"(?<![a-z])(train|t10k|test|val|valid)(?![a-z])", re.IGNORECASE)
 _IMAGES_NAME = re.compile(
     r"((?P<before>.*?)[-._]?images|x_(?P<after>.*?)(?=[-._]idx3))([-._]idx3[-._]\w+)?(\.gz|\.zip)?",
     re.IGNORECASE,
@@ -33,7 +33,7 @@ def read_idx(path: Path, with_labels: bool = True) -> ImageSet:
     """Read a file of images, with the labels of the file beside it if there is one."""
     values = _read_array(path, dimensions=(3, 4))
     pixels = image_stack(path, values if values.ndim == 4 else values[:, None], Reading())[0]
-    labels_path = labels_beside(path) if with_labels else None
+    labels_path = naming.labels_beside(path) if with_labels else None
     if labels_path is None:
         return ImageSet(path, pixels, None, "IDX, no labels file")
     labels = labels_for(path, len(pixels), labels_path, read_idx_labels(labels_path))
@@ -45,37 +45,22 @@ def read_idx_labels(path: Path) -> Array:
     return values if values.ndim == 1 else values[:, 0]  # QMNIST adds the writer, and more.
 
 
-def labels_beside(images: Path) -> Path | None:
-    """Find `a-labels-idx1` for `a-images-idx3`, or `y_a` for `X_a`, however each is punctuated."""
-
-    def words(name: str) -> list[str]:
-        return re.split("[-._]", re.sub(r"(idx\d[-._]\w+)?(\.gz|\.zip)?$", "", name.lower()))
-
-    wanted = [{"images": "labels", "x": "y"}.get(word, word) for word in words(images.name)]
-    if wanted == words(images.name):
-        return None
-    # Some archives unpack each file into a folder of the same name.
-    folders = [images.parent]
-    if words(images.parent.name) == words(images.name):
-        folders += [p for p in sorted(images.parent.parent.iterdir()) if words(p.name) == wanted]
-    nearby = [path for folder in folders if folder.is_dir() for path in sorted(folder.iterdir())]
-    return next((p for p in nearby if words(p.name) == wanted and p.is_file()), None)
-
-
 def find_splits(root: Path, prefix: str | None = None, depth: int = 2) -> dict[str, Path]:
     """Map each part to its image file in a folder, or up to `depth` levels below it."""
     for level in range(depth + 1):
         sets: dict[str, dict[str, Path]] = {}
         for path in sorted(root.glob("*/" * level + "*")):
-            if (match := _IMAGES_NAME.fullmatch(path.name)) and path.is_file():
+            is_left_out = any(map(is_hidden, path.relative_to(root).parts))
+            if (match := _IMAGES_NAME.fullmatch(path.name)) and path.is_file() and not is_left_out:
                 folder = path.parent.parent if _IMAGES_NAME.match(path.parent.name) else path.parent
                 stem = match["before"] or match["after"] or ""
-                split = _SPLIT.search(stem)
-                name = (folder.relative_to(root) / _SPLIT.sub("", stem).strip("-._")).as_posix()
+                split = naming.split_in(stem)
+                name = (
+                    folder.relative_to(root) / naming.without_split(stem).strip("-._")
+                ).as_posix()
                 is_wanted = prefix is None or name.lower().endswith(prefix.lower().rstrip("-._"))
                 if is_wanted and (split or "idx" in path.name.lower()):
-                    part = PART_NAMES[split[0].lower()] if split else "all"
-                    sets.setdefault(name, {}).setdefault(part, path)
+                    sets.setdefault(name, {}).setdefault(split or "all", path)
         # One that cannot be trained on, such as Dig-MNIST, is no rival of one that can.
         sets = {name: files for name, files in sets.items() if "train" in files} or sets
         require(
@@ -88,9 +73,13 @@ def find_splits(root: Path, prefix: str | None = None, depth: int = 2) -> dict[s
     return {}
 
 
-def _named(labels: Labels, images: Path) -> Labels:
+def mapping_beside(images: Path) -> Path:
     """EMNIST's mapping file gives each class's number, and then its character's code."""
-    mapping = images.with_name(f"{_SPLIT.split(images.name)[0]}mapping.txt")
+    return images.with_name(f"{re.split('(?i)train|test', images.name)[0]}mapping.txt")
+
+
+def _named(labels: Labels, images: Path) -> Labels:
+    mapping = mapping_beside(images)
     if not mapping.is_file():
         return labels
     try:

@@ -1,7 +1,6 @@
 """`.npy` and `.npz` files, as Keras and MedMNIST save them. Nothing is ever unpickled."""
 
 import math
-import re
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -14,25 +13,25 @@ from numpy.lib import format as npy
 
 from mnist_lit.core import limits
 from mnist_lit.core.errors import UserError, require
-from mnist_lit.core.image_set import Array, ImageSet
 from mnist_lit.core.text import listing
+from mnist_lit.formats.image_set import Array, ImageSet
+from mnist_lit.sources import naming
 from mnist_lit.sources.arrays import read_arrays
-from mnist_lit.sources.reading import Parts, Reading, part_among
-from mnist_lit.sources.streams import read_claimed, unpacked
+from mnist_lit.sources.reading import Parts, Reading
+from mnist_lit.sources.streams import is_hidden, read_claimed, unpacked
 
 _LABEL_WORDS = {"y", "label", "labels", "target", "targets", "lbls", "classes"}
-_FILE_WORDS = (("x", "y"), ("X", "y"), ("X", "Y"), ("images", "labels"), ("data", "labels"))
 
 
 def is_npz(path: Path) -> bool:
     if not (path.is_file() and zipfile.is_zipfile(path)):
         return False
     with _reading(path), zipfile.ZipFile(path) as archive:
-        return any(name.endswith(".npy") for name in archive.namelist())
+        return any(map(_is_array, archive.namelist()))
 
 
 def read_npy_images(path: Path, reading: Reading, with_labels: bool) -> ImageSet:
-    beside = labels_beside_npy(path) if with_labels else None
+    beside = naming.labels_beside(path) if with_labels else None
     layout = f"NumPy, labels from {beside.name}" if beside else "NumPy, no labels"
     return read_arrays(path, read_npy(path), read_npy(beside) if beside else None, reading, layout)
 
@@ -46,24 +45,15 @@ def read_npy(path: Path) -> Array:
         return _checked_array(path, stream)
 
 
-def labels_beside_npy(path: Path) -> Path | None:
-    """`y_train.npy` for `x_train.npy`, or `train_labels.npy` for `train_images.npy`."""
-    for images, labels in _FILE_WORDS:
-        name = re.sub(rf"(?<![A-Za-z]){images}(?![A-Za-z])", labels, path.name)
-        if name != path.name and path.with_name(name).is_file():
-            return path.with_name(name)
-    return None
-
-
 def read_npz(path: Path, reading: Reading) -> Parts:
     found: dict[str, dict[str, Array]] = {}
     with _reading(path), zipfile.ZipFile(path) as archive:
-        members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
+        members = [member for member in archive.infolist() if _is_array(member.filename)]
         limits.check_unpacked_size(path, size := sum(member.file_size for member in members))
         limits.check_expansion(path, size)
         for member in members:
             name = member.filename.removesuffix(".npy")
-            part = part_among(_words(name)) or "all"
+            part = naming.split_in(name) or "all"
             with archive.open(member) as stream:
                 found.setdefault(part, {})[name] = _checked_array(path, stream)
     if len(found) > 1:  # Beside named parts, other arrays are notes on them.
@@ -74,8 +64,8 @@ def read_npz(path: Path, reading: Reading) -> Parts:
     }
 
 
-def _words(name: str) -> list[str]:
-    return re.findall("[a-z]+", re.sub("(?<=[a-zXY])(?=[A-Z][a-z])", "_", name).lower())
+def _is_array(name: str) -> bool:
+    return name.endswith(".npy") and not any(map(is_hidden, name.split("/")))
 
 
 def _images_and_labels(path: Path, arrays: dict[str, Array]) -> tuple[Array, Array | None]:
@@ -84,7 +74,9 @@ def _images_and_labels(path: Path, arrays: dict[str, Array]) -> tuple[Array, Arr
     others = {
         n: a for n, a in arrays.items() if a is not images and a.shape[:1] == images.shape[:1]
     }
-    named = {n: a for n, a in arrays.items() if a is not images and _LABEL_WORDS & set(_words(n))}
+    named = {
+        n: a for n, a in arrays.items() if a is not images and _LABEL_WORDS & set(naming.words(n))
+    }
     labels = {n: a for n, a in named.items() if n in others} or named or others
     rivals = [a for a in arrays.values() if a.ndim > 1 and a.shape[1:] == images.shape[1:]]
     require(
@@ -99,7 +91,11 @@ def _checked_array(path: Path, stream: IO[bytes]) -> Array:
     """The header is checked before any memory is taken."""
     version = npy.read_magic(stream)
     read_header = npy.read_array_header_1_0 if version == (1, 0) else npy.read_array_header_2_0
-    shape, is_fortran, dtype = read_header(stream)
+    try:
+        shape, is_fortran, dtype = read_header(stream)
+    except Exception as error:  # The header is Python's syntax, and its parsers raise many kinds.
+        raise ValueError("its header makes no sense") from error
+    require(min(shape, default=0) >= 0, f"{path} is damaged: its header gives the shape {shape}.")
     require(
         not dtype.hasobject,
         f"{path} holds Python objects, which could run code when read. Save plain arrays.",
@@ -114,5 +110,12 @@ def _reading(path: Path) -> Iterator[None]:
         yield
     except UserError:
         raise
-    except (ValueError, EOFError, RuntimeError, zlib.error, zipfile.BadZipFile) as error:
+    except (
+        ValueError,
+        OverflowError,
+        EOFError,
+        RuntimeError,
+        zlib.error,
+        zipfile.BadZipFile,
+    ) as error:
         raise UserError(f"{path} is truncated or damaged ({error}). Fetch it again.") from error

@@ -3,6 +3,8 @@
 import os
 import re
 import sys
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,13 +12,15 @@ from typing import Any
 import numpy as np
 
 from mnist_lit.core.errors import UserError, require
-from mnist_lit.core.image_set import ImageSet
-from mnist_lit.core.labels import Labels
 from mnist_lit.core.text import listing
+from mnist_lit.formats.image_set import ImageSet
+from mnist_lit.formats.labels import Labels
 from mnist_lit.pictures import decoding
-from mnist_lit.sources import folders, idx, numpy_files
+from mnist_lit.sources import folders, idx, naming, numpy_files
 from mnist_lit.sources.arrays import as_array, labels_for, read_arrays
-from mnist_lit.sources.picture_sets import decode_all
+from mnist_lit.sources.data_folders import files_by_split
+from mnist_lit.sources.listing import Listing
+from mnist_lit.sources.picture_sets import decode_parts, undecoded
 from mnist_lit.sources.reading import Parts, Reading
 from mnist_lit.sources.streams import first_bytes
 
@@ -30,30 +34,20 @@ _OTHER_FORMATS = {
     rb"BZh\d|\xfd7zXZ|7z\xbc\xaf|Rar!|\x28\xb5\x2f\xfd|(?s:.){257}ustar": "an archive. Unpack it",
     rb"\x89PNG|\xff\xd8\xff": "a single picture. Name a folder that holds a folder for each class",
 }
-_DATA_FILE = re.compile(r".*\.(csv|tsv|npz|npy|parquet)(\.gz|\.zip)?", re.IGNORECASE)
 
 
 def read_parts(source: Any, reading: Reading) -> Parts:
     """The source's images under "train", "val" and "test", or whole under "all"."""
-    if isinstance(source, str | os.PathLike):
-        path = Path(source).expanduser()
-        parts = _read_folder(path, reading) if path.is_dir() else _read_file(path, reading)
-    else:
-        parts = _read_object(source, reading)
-    if reading.labels_file is None or next(iter(parts.values())).place_kind == "":
-        return parts
-    from mnist_lit.sources.lists import with_labels_from
-
-    require(len(parts) == 1, f"{source} has several splits, so one file cannot label it.")
-    return {
-        part: with_labels_from(reading.labels_file, images, reading)
-        for part, images in parts.items()
-    }
+    return decode_parts(_labelled_parts(source, reading), reading)
 
 
 def read_images(source: Any, reading: Reading | None = None, part: str = "train") -> ImageSet:
     """One part of a source, or all of a source that is not divided."""
-    return pick(read_parts(source, reading or Reading()), part)
+    reading = reading or Reading()
+    parts = _labelled_parts(source, reading)
+    if reading.trained:  # Then no other part has a say in how this one is decoded.
+        parts = {part: pick(parts, part)}
+    return pick(decode_parts(parts, reading), part)
 
 
 def pick(parts: Parts, part: str) -> ImageSet:
@@ -65,23 +59,34 @@ def pick(parts: Parts, part: str) -> ImageSet:
     return parts.get(part, first)
 
 
-def is_folder_of_pictures(folder: Path) -> bool:
-    """Beside data files, a few pictures are only illustrations."""
-    has_files = any(
-        _DATA_FILE.fullmatch(path.name) or "idx3" in path.name for path in folder.iterdir()
-    )
-    return decoding.holds_pictures(folder, least=4 if has_files else 1)
+def files_read(path: Path) -> Iterator[Path]:
+    """The files that reading a source may open, and the pictures that a list names."""
+    if (path := path.expanduser()).is_dir():
+        listing = Listing.of(path)
+        yield from map(Path, listing.paths(listing.pictures))
+        files = [*listing.tables, *listing.data_files, *path.rglob("*idx[1-4][-._]*")]
+        outputs = [f for f in files if naming.is_own_output(f) or naming.is_submission(f)]
+        yield from (file for file in files if file not in outputs)
+        return
+    yield from filter(None, [path, naming.labels_beside(path), idx.mapping_beside(path)])
+    with suppress(UserError):
+        if parts := _read_list(path, Reading(labels="ignored")):
+            yield from (Path(p) for images in parts.values() for p in images.positions)
 
 
-def files_read(path: Path) -> list[Path]:
-    """The files that reading a source may open."""
-    if path.is_dir():
-        return [
-            file
-            for file in path.rglob("*")
-            if decoding.is_picture(file) or _DATA_FILE.match(file.name) or "idx" in file.name
-        ]
-    return [path, *filter(None, [idx.labels_beside(path), numpy_files.labels_beside_npy(path)])]
+def _labelled_parts(source: Any, reading: Reading) -> Parts:
+    """Pictures are not decoded yet."""
+    if isinstance(source, str | os.PathLike):
+        path = Path(source).expanduser()
+        parts = _read_folder(path, reading) if path.is_dir() else _read_file(path, reading)
+    else:
+        parts = _read_object(source, reading)
+    if reading.labels_file is None or next(iter(parts.values())).place_kind == "":
+        return parts
+    from mnist_lit.sources.label_files import with_labels_from  # pandas takes a while to import.
+
+    require(len(parts) == 1, f"{source} has several splits, so one file cannot label it.")
+    return {part: with_labels_from(reading.labels_file, s, reading) for part, s in parts.items()}
 
 
 def _read_file(path: Path, reading: Reading) -> Parts:
@@ -95,59 +100,75 @@ def _read_file(path: Path, reading: Reading) -> Parts:
         return {"all": idx.read_idx(path, wants_labels)}
     if numpy_files.is_npy(magic):
         return {"all": numpy_files.read_npy_images(path, reading, wants_labels)}
-    # pandas takes a while to import.
-    from mnist_lit.sources import frames, tables
-
     if magic.startswith(b"PAR1"):
-        return frames.read_parquet(path, reading)
-    try:
-        return tables.read_csv(path, reading)
-    except UserError:
-        # A list of pictures has a few cells a line.
-        is_narrow = len(re.findall(rb"[,;\t |]", magic)) < 12 * magic.count(b"\n")
-        found = decoding.in_folder(path.parent, may_be_empty=True, depth=3) if is_narrow else []
-        if found and folders.lists_pictures(path, found):
-            return folders.read_listed(path, path.parent, found, reading)
-        raise
+        return _read_shards([path], reading)
+    from mnist_lit.sources import tables  # pandas takes a while to import.
+
+    return _read_list(path, reading) or tables.read_csv(path, reading)
+
+
+def _read_shards(paths: list[Path], reading: Reading) -> Parts:
+    from mnist_lit.sources.parquet import read_parquet  # pyarrow takes a while to import.
+
+    return read_parquet(paths, reading)
+
+
+def _read_list(path: Path, reading: Reading) -> Parts | None:
+    """The pictures that a narrow table names, if it names any."""
+    from mnist_lit.sources import picture_lists
+
+    if not picture_lists.may_list_pictures(path):
+        return None
+    finder = picture_lists.Finder(Listing.of(path.parent, depth=4))
+    if not picture_lists.lists_pictures(path, finder):
+        return None
+    named = replace(reading, labels_file=path)
+    return folders.read_list(picture_lists.read_list(path, finder, named), finder.listing, reading)
 
 
 def _read_folder(folder: Path, reading: Reading) -> Parts:
-    if is_folder_of_pictures(folder):
-        return folders.read_folder(folder, reading)
-    files = idx.find_splits(folder, reading.prefix) or _files_by_part(folder)
-    if list(files) == ["all"]:
-        return _read_file(files["all"], reading)
+    listing = Listing.of(folder)
+    has_files = bool(listing.data_files or any("idx3" in name for name in listing.others))
+    if len(listing.pictures) > (folders.ILLUSTRATIONS if has_files else 0):
+        parts = folders.read_folder(listing, reading)
+        if not has_files or any(images.labels for images in parts.values()):
+            return parts
+        with suppress(UserError):  # Pictures without labels may lie beside data files with them.
+            return _read_data_files(listing, reading)
+        return parts
+    return _read_data_files(listing, reading)
+
+
+def _read_data_files(listing: Listing, reading: Reading) -> Parts:
+    found = idx.find_splits(listing.folder, reading.prefix)
+    files = {split: [path] for split, path in found.items()} or files_by_split(listing)
     later = replace(reading, labels="optional") if reading.labels == "expected" else reading
-    return {
-        part: read_images(file, reading if part == "train" else later)
-        for part, file in files.items()
-    }
-
-
-def _files_by_part(folder: Path) -> dict[str, Path]:
-    """Data files named for their parts, such as train.csv and test.csv, or the only one."""
-    files = sorted(path for path in folder.iterdir() if _DATA_FILE.fullmatch(path.name))
-    labels = set(map(numpy_files.labels_beside_npy, files))
-    files = [path for path in files if path not in labels and "submission" not in path.name.lower()]
-    require(bool(files), f"{folder} holds no pictures and no data files.")
-    parts = {folders.part_named_by(path) or "all": path for path in files}
-    require(
-        len(parts) == len(files) and (len(files) == 1 or "all" not in parts),
-        f"{folder} holds several data files: {listing([path.name for path in files])}. Name one.",
-    )
-    return parts
+    parts = Parts()
+    for split, paths in files.items():
+        own = reading if split in ("train", "all") else later
+        inner = _read_shards(paths, own) if paths[1:] else _read_file(paths[0], own)
+        parts |= inner if split == "all" else {split: pick(inner, split)}
+    left_out = f"; left out: {len(listing.pictures):,} pictures" if listing.pictures else ""
+    return {split: replace(s, layout=s.layout + left_out) for split, s in parts.items()}
 
 
 def _read_object(source: Any, reading: Reading) -> Parts:
     pandas, path = sys.modules.get("pandas"), Path("array")
     if _is_images_and_labels(source):
-        images = read_images(source[0], replace(reading, labels="ignored", label_column="none"))
+        bare = replace(reading, labels="ignored", label_column="none", labels_file=None)
+        images = pick(_labelled_parts(source[0], bare), "train")
         labels = labels_for(path, len(images), Path("the second array"), as_array(source[1]))
         return {"all": replace(images, labels=labels, layout="images and labels from Python")}
     if pandas and isinstance(source, pandas.DataFrame):
         from mnist_lit.sources.frames import read_frame
 
         return read_frame(Path("DataFrame"), source, reading, "a DataFrame")
+    if pictures := _as_pictures(source):
+        images = undecoded(path, pictures, "pictures from Python")
+        is_named = all(isinstance(picture, str) for picture in pictures)
+        return {
+            "all": replace(images, places=images.pictures, place_kind="") if is_named else images
+        }
     if hasattr(source, "__array__") or (isinstance(source, list | tuple) and not _is_pair(source)):
         return {"all": read_arrays(path, as_array(source), None, reading, "an array")}
     if not (hasattr(source, "__len__") and hasattr(source, "__getitem__") and _is_pair(source)):
@@ -158,10 +179,21 @@ def _read_object(source: Any, reading: Reading) -> Parts:
     return {"all": _read_dataset(source, reading)}
 
 
+def _as_pictures(items: Any) -> list[decoding.Picture] | None:
+    """From a sequence of paths, or of pictures that Pillow has opened."""
+    is_sequence = isinstance(items, list | tuple) or getattr(items, "ndim", 0) == 1
+    first = next(iter(items), None) if is_sequence else None
+    if isinstance(first, str | os.PathLike):
+        return list(map(os.fspath, items))
+    return list(map(decoding.encoded, items)) if hasattr(first, "getbands") else None
+
+
 def _is_images_and_labels(source: Any) -> bool:
     """Whether it is such a pair, and not two images."""
     if not (isinstance(source, tuple) and len(source) == 2):
         return False
+    if _as_pictures(source[0][:1] if isinstance(source[0], list | tuple) else source[0]):
+        return True
     return np.ndim(source[1][0]) < 2 and np.shape(source[0]) != np.shape(source[1])
 
 
@@ -178,11 +210,8 @@ def _read_dataset(dataset: Any, reading: Reading) -> ImageSet:
     """A torchvision data set, or any other sequence of (image, label)."""
     path = Path(type(dataset).__name__)
     inputs, targets = map(list, zip(*(dataset[n] for n in range(len(dataset))), strict=True))
-    if hasattr(inputs[0], "getbands"):
-        pictures = [
-            (f"{path}, index {n}", decoding.encoded(picture)) for n, picture in enumerate(inputs)
-        ]
-        images = decode_all(path, pictures, reading, "a data set")
+    if pictures := _as_pictures(inputs):
+        images = undecoded(path, pictures, "a data set")
     else:
         images = read_arrays(path, as_array(inputs), None, reading, "a data set")
     labels = labels_for(path, len(images), path, as_array(targets))

@@ -2,22 +2,14 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
-from mnist_lit.core.image_format import ImageFormat
-from mnist_lit.core.image_set import ImageSet
-from mnist_lit.core.labels import LabelUse
+from mnist_lit.formats.image_format import ImageFormat
+from mnist_lit.formats.image_set import ImageSet, Scale
+from mnist_lit.formats.labels import LabelUse
 
 Parts = dict[str, ImageSet]  # Under "train", "val" and "test", or else whole under "all".
-# What people call each part, in folders, files, arrays and columns.
-PART_NAMES = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validation", "dev", "publictest"), "val"),
-    **dict.fromkeys(("test", "testing", "t10k", "privatetest"), "test"),
-}
-
-
-def part_among(words: list[str]) -> str | None:
-    return next((PART_NAMES[word] for word in words if word in PART_NAMES), None)
+LabelsFrom = Literal["folders", "subfolders", "names", "table"]
 
 
 @dataclass(frozen=True)
@@ -28,8 +20,17 @@ class Reading:
     labels: LabelUse = "expected"
     trained: ImageFormat | None = None  # Later data is read as the training data was.
     prefix: str | None = None  # Which data set, in a folder of several.
+    # The rest is for pictures.
+    files: str | None = None
+    labels_from: LabelsFrom | None = None
+    skip_broken: bool = False
+    centre: bool | None = None
+    pixel_range: Scale | None = None
+    like: ImageFormat | None = None  # Another model, whose size and colours they get.
+    other_sources: tuple[Path, ...] = ()  # These are left out if they lie inside the source.
 
     @property
     def size(self) -> tuple[int, int] | None:
         """The height and width that the source's images should have."""
-        return self.image_shape or (self.trained.stored_size if self.trained else None)
+        known = self.trained or self.like
+        return self.image_shape or (known.stored_size if known else None)

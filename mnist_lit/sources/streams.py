@@ -13,6 +13,11 @@ from mnist_lit.core.errors import UserError, require
 from mnist_lit.core.text import listing
 
 
+def is_hidden(name: str) -> bool:
+    """With the `._` files and `__MACOSX` folders that macOS leaves."""
+    return name.startswith((".", "__MACOSX")) and name != "."
+
+
 @contextmanager
 def unpacked(path: Path) -> Iterator[IO[bytes]]:
     """Yield the file's content. A fault while reading it becomes a UserError."""
@@ -54,7 +59,7 @@ def _only_member(path: Path, archive: zipfile.ZipFile) -> IO[bytes]:
     names = [
         name
         for name in archive.namelist()
-        if not name.endswith(("/", ".DS_Store")) and not name.startswith("__MACOSX/")
+        if not name.endswith("/") and not any(map(is_hidden, name.split("/")))
     ]
     require(
         not {"[Content_Types].xml", "mimetype"} & set(names),

@@ -9,14 +9,14 @@ from pathlib import Path
 import numpy as np
 
 from mnist_lit.core.errors import UserError
-from mnist_lit.core.image_set import Arrangement, Array, ImageSet, compact, spread_rows
-from mnist_lit.core.labels import Labels
-from mnist_lit.sources import columns
+from mnist_lit.formats.image_set import Arrangement, Array, ImageSet, compact, spread_rows
+from mnist_lit.formats.labels import Labels
+from mnist_lit.sources import columns, naming
 from mnist_lit.sources.arrays import unflatten
 from mnist_lit.sources.cells import Cells, Head
 from mnist_lit.sources.csv_cells import CellParser
 from mnist_lit.sources.csv_lines import SEPARATORS, Line, line_blocks, read_head, spread_packed_cell
-from mnist_lit.sources.reading import PART_NAMES, Parts, Reading
+from mnist_lit.sources.reading import Parts, Reading
 
 _SAMPLE_LINES = 40
 # Each cell of the sample becomes a string, so past this size only a few more lines are taken.
@@ -57,7 +57,6 @@ def read_cells(cells: Cells, reading: Reading, layout: str) -> Parts:
     _refuse_thousands(cells, found.pixels, flat)
     pixels, planar = unflatten(cells.path, flat, reading)
     names = [name.lower() for name in head.names or []]
-    ids = [c for c in columns.id_columns(head) if names[c] != "unnamed: 0" and c in cells.text]
     images = ImageSet(
         cells.path,
         pixels,
@@ -71,24 +70,40 @@ def read_cells(cells: Cells, reading: Reading, layout: str) -> Parts:
             found.label[0] < min(found.pixels) if found.label else None,
             planar,
         ),
-        (head.names[ids[0]], cells.text[ids[0]].cells()) if head.names and ids else None,
+        ids_in(cells),
     )
     return divided(images, cells) if reading.labels != "ignored" else {"all": images}
 
 
-def divided(images: ImageSet, cells: Cells) -> Parts:
-    """The parts that a column such as `Usage` names."""
+def ids_in(cells: Cells, also: int | None = None) -> tuple[str, Array] | None:
+    """The table's own id column, or else the column `also`: its name and its cells."""
+    names = cells.head.names
+    ids = [c for c in (*columns.id_columns(cells.head), also) if c is not None and c in cells.text]
+    ids = [c for c in ids if names and names[c].lower() not in ("", "unnamed: 0")]
+    return (names[ids[0]], cells.text[ids[0]].cells()) if names and ids else None
+
+
+def splits_in(cells: Cells) -> list[str] | None:
+    """Each row's split, from a column such as `Usage`."""
     if (column := columns.split_column(cells)) is None:
+        return None
+    return [str(naming.split_named(cell)) for cell in cells.text[column].cells()]
+
+
+def divided(images: ImageSet, cells: Cells) -> Parts:
+    if (splits := splits_in(cells)) is None:
         return {"all": images}
-    parts = np.array([PART_NAMES[cell.lower()] for cell in cells.text[column].cells()])
-    return {str(part): images.take(np.flatnonzero(parts == part)) for part in np.unique(parts)}
+    return {
+        split: images.take(np.flatnonzero(np.array(splits) == split))
+        for split in sorted(set(splits))
+    }
 
 
 def labelled(images: ImageSet, cells: Cells, label: list[int], reading: Reading) -> Parts:
     """Images with the labels and the parts of a table that lists them."""
     if label and reading.labels != "ignored" and any(cells.text[label[0]].values):
         images = replace(images, labels=labels_in(cells, label))
-    return divided(images, cells)
+    return divided(replace(images, ids=ids_in(cells)), cells)
 
 
 def labels_in(cells: Cells, label: list[int]) -> Labels:

@@ -9,6 +9,7 @@ import numpy as np
 from fastapi import FastAPI, HTTPException, Request
 from fastapi.responses import FileResponse, JSONResponse, Response
 from starlette.datastructures import UploadFile
+from starlette.requests import ClientDisconnect
 
 from mnist_lit.core.cores import usable_cores
 from mnist_lit.inference.predictor import Predictor
@@ -36,8 +37,12 @@ def make_app(predictor: Predictor, name: str) -> Guard:
     @app.get("/model")
     async def model() -> dict[str, Any]:
         image_format = predictor.image_format
-        draws = image_format.look.kind == "ink" and image_format.channels == 1
+        draws = image_format.style.kind == "ink" and image_format.channels == 1
         return {"name": name, "draws": draws, "class_names": predictor.class_names}
+
+    @app.exception_handler(ClientDisconnect)
+    async def hung_up(*_: object) -> Response:
+        return Response(status_code=400)
 
     @app.post("/predict")
     async def predict(request: Request) -> Response:

@@ -115,6 +115,25 @@ def test_an_output_never_replaces_an_input(refused, default_run, tmp_path):
         assert "is an input" in refused(*command)
 
 
+def test_no_command_replaces_a_file_that_it_read_or_that_was_not_named(cli, refused, default_run):
+    pixels, labels = digits("train", 40)
+    Path("d").mkdir()
+    for n, image in enumerate(pixels):
+        Image.fromarray(image).save(f"d/{n}.png")
+    Path("d/labels.txt").write_text("".join(f"{n}.png {label}\n" for n, label in enumerate(labels)))
+    Path("notes.html").write_text("mine")
+    before = {path: path.read_bytes() for path in Path().rglob("*.*")}
+    assert "is an input" in refused("audit", "d", "--out=d/labels.txt")
+    assert "is an input" in refused("inspect", "d/labels.txt", "--preview=d/3.png")
+    assert "is an input" in refused("predict", default_run, "d/labels.txt", "--out=d/3.png")
+    assert "notes.html" in refused("audit", "d", "--out=notes.csv")
+    assert "names a folder" in refused("predict", default_run, "d", "--out=sorted/")
+    assert {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()} == before
+    for _ in range(2):  # Their own earlier output is no input.
+        cli("predict", default_run, "d", "--out=d/found.csv")
+        cli("audit", "d", "--out=d/audit.csv", "--folds=2", "--trainer.max_epochs=1")
+
+
 def test_a_failed_prediction_leaves_the_old_output(refused, default_run, tables):
     Path("out.csv").write_text("old")
     assert "8x8" in refused("predict", default_run, tables / "test.csv", "--out=out.csv")

@@ -77,7 +77,7 @@ def test_only_training_rows_are_distorted(tables):
 def distort(images, **options):
     augmentation = Augmentation(**options)
     draws = augmentation.draw(len(images), torch.Generator().manual_seed(0))
-    return augmentation.apply(images, draws, blank_ground=True)
+    return augmentation.apply(images, draws, blank_background=True)
 
 
 def test_flips_mirror_about_half_of_the_images():

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mnist_lit import ManualConvNet, ManualMLP
-from mnist_lit.core.image_format import ImageFormat
+from mnist_lit.formats.image_format import ImageFormat
 from mnist_lit.layers import (
     ACTIVATIONS,
     batch_norm,

@@ -7,8 +7,8 @@ from matplotlib.cbook import get_sample_data
 from PIL import Image, ImageDraw
 
 from mnist_lit import FashionMNISTDataModule, load
-from mnist_lit.core.look import mass_offsets
 from mnist_lit.data.drawn import drawn_digits
+from mnist_lit.formats.style import mass_offsets
 from tests import photos
 from tests.digits import digits, needs_fashion
 from tests.training_runs import column, finish, start, version

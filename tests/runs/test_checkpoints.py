@@ -9,7 +9,7 @@ import torch
 import yaml
 
 from mnist_lit import load
-from tests.digits import small_digits, write_table
+from tests.digits import small_digits, write_table, write_wide_deep_pictures
 from tests.training_runs import ROOT, checkpoint, column, report, version
 
 pytestmark = pytest.mark.usefixtures("without_pages")
@@ -59,7 +59,7 @@ def test_files_that_are_no_good_get_a_clear_message(refused, commands):
     Path("cut.ckpt").write_bytes((STORED / "format_1.ckpt").read_bytes()[:5000])
     torch.save({**good, "extra": Payload()}, "pickle.ckpt")
     torch.save({"state_dict": good["state_dict"]}, "foreign.ckpt")
-    torch.save({**good, "mnist_lit": {"format": 3}}, "newer.ckpt")
+    torch.save({**good, "mnist_lit": {"format": 99}}, "newer.ckpt")
     causes = {
         "cut": "truncated",
         "pickle": "Nothing in it was run",
@@ -147,6 +147,20 @@ def test_a_stored_run_folder_tests_predicts_and_resumes(cli, number):
     assert report(run)["rows_fingerprint"] == stored["rows_fingerprint"]  # The split that it had.
     assert report(run / "seed_0")["history"][:2] == stored_history(number)
     assert report(run)["validation"]["accuracy"] > stored["validation"]["accuracy"]
+
+
+def test_a_stored_run_on_pictures_keeps_its_preprocessing(cli):
+    """Format 2 cropped each picture, and gave each deep one a scale of its own."""
+    shutil.copytree(STORED / "run_format_2_pictures", run := Path("run"))
+    write_wide_deep_pictures(Path("set"))
+    reported = (run / "predictions.csv").read_text()
+    for model in (run, run / "model.onnx"):
+        out, _ = cli("predict", model, "set/test")
+        assert column(out, "label") == column(reported, "label")
+        confidences = [np.array(column(text, "confidence"), float) for text in (out, reported)]
+        np.testing.assert_allclose(*confidences, atol=2e-4)
+    cli("fit", "--ckpt_path", run, "--data.train=set", "--trainer.max_epochs=3")
+    assert len(report(run)["history"]) == 3
 
 
 def stored_history(number):

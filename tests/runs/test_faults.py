@@ -61,6 +61,15 @@ def test_a_failed_write_harms_no_earlier_checkpoint(cli, refused, small, monkeyp
     assert {path: path.read_bytes() for path in version().glob("checkpoints/*")} == before
 
 
+@pytest.mark.parametrize("code", [errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP])
+def test_a_file_system_without_locks(cli, small, monkeypatch, code):
+    def flock(*_):
+        raise OSError(code, os.strerror(code))
+
+    monkeypatch.setattr("fcntl.flock", flock)
+    assert "Test accuracy" in cli("fit", *small)[0]
+
+
 def test_a_root_that_cannot_hold_a_folder(refused, small):
     Path("file").touch()
     assert "cannot make a folder" in refused("fit", *small, "--trainer.default_root_dir=file")

@@ -117,7 +117,7 @@ def test_labels_that_are_no_classes(refused, tmp_path, monkeypatch):
     write_table(tmp_path / "t.csv", pixels)
     assert "no labels" in refused(*fit)
     write_table(tmp_path / "t.csv", pixels, labels)
-    monkeypatch.setattr("mnist_lit.core.labels.MAX_CLASSES", 5)
+    monkeypatch.setattr("mnist_lit.formats.labels.MAX_CLASSES", 5)
     assert "classes are over the limit" in refused(*fit)
     assert not (tmp_path / "lightning_logs").exists()
 

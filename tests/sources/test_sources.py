@@ -208,6 +208,72 @@ def test_idx_files_as_kannada_mnist_qmnist_and_emnist_publish_them():
     assert_holds(read_images("emnist"), PIXELS, ["JKLMNOPQRS"[label] for label in LABELS])
 
 
+def test_labels_that_are_bytes(refused):
+    names = np.array(["é", "ü"])[LABELS % 2]
+    np.savez("set.npz", x=PIXELS, y=np.char.encode(names, "utf-8"))
+    assert_holds(read_images("set.npz"), PIXELS, names)
+    np.savez("set.npz", x=PIXELS, y=np.char.encode(names, "latin-1"))
+    assert "not UTF-8" in refused("inspect", "set.npz")
+
+
+@pytest.mark.parametrize("form", ["csv", "idx"])
+def test_the_files_that_macos_adds_are_passed_over(form):
+    for split in ("train", "test"):
+        write_idx(Path("idx"), split, PIXELS, LABELS)
+        Path("csv").mkdir(exist_ok=True)
+        write_table(Path(f"csv/{split}.csv"), PIXELS, LABELS)
+    for path in list(Path(form).iterdir()):
+        path.with_name(f"._{path.name}").write_bytes(b"\0\5\x16\7" + bytes(99))
+    assert_holds(read_parts(form, Reading())["test"], PIXELS, LABELS)
+
+
+def test_parquet_shards_are_read_by_their_metadata(refused):
+    features = {"picture": {"_type": "Image"}, "kind": {"names": list("abcdefghij")}}
+    Path("set/data").mkdir(parents=True)
+    shards = {"train-00000-of-00002": slice(12), "train-00001-of-00002": slice(12, 22)}
+    for name, rows in {**shards, "test-00000-of-00001": slice(22, 30)}.items():
+        files = [{"bytes": png(image), "path": "a.png"} for image in PIXELS[rows]]
+        columns = {"bbox": [[1, 2, 3, 4]] * len(files), "mask": files[::-1], "picture": files}
+        columns |= {"label": LABELS[rows] % 2, "kind": LABELS[rows]}
+        metadata = {"huggingface": json.dumps({"info": {"features": features}})}
+        pq.write_table(pa.table(columns, metadata=metadata), f"set/data/{name}.parquet")
+    parts, names = read_parts("set", Reading()), np.array(list("abcdefghij"))[LABELS]
+    assert_holds(parts["train"], PIXELS[:22], names[:22])
+    assert_holds(parts["test"], PIXELS[22:], names[22:])
+    Path("set/data/train-00001-of-00002.parquet").unlink()
+    assert "one of 2 shards" in refused("inspect", "set")
+
+
+def test_boxes_before_the_pixels_are_no_images():
+    frame = pd.DataFrame({"bbox": [[1, 2, 3, 4]] * 30, "x": PIXELS.tolist(), "label": LABELS})
+    frame.to_parquet("t.parquet")
+    assert_holds(read_images("t.parquet"), PIXELS, LABELS)
+
+
+@pytest.mark.parametrize("value", [bytes(2**20), [0] * 2**18], ids=["bytes", "list"])
+def test_a_parquet_file_of_one_repeated_value_is_refused(refused, value):
+    chunks = pa.chunked_array([pa.array([value] * 20)] * 10)
+    pq.write_table(
+        pa.table({"image": chunks}),
+        "t.parquet",
+        compression="zstd",
+        dictionary_pagesize_limit=2**22,
+    )
+    assert "500 times its size" in refused("inspect", "t.parquet")
+
+
+@pytest.mark.parametrize("side", [8100, 14_000])
+def test_a_huge_picture_is_refused_before_it_is_decoded(refused, side):
+    write_folder(Path("set"), PIXELS, LABELS)
+    Image.new("1", (side, side)).save("set/1/huge.png")
+    assert "huge.png (it is over the limit of 64,000,000 pixels" in refused("inspect", "set")
+
+
+def png(image):
+    Image.fromarray(image).save(file := io.BytesIO(), "PNG")
+    return file.getvalue()
+
+
 def saved(array):
     np.save(file := io.BytesIO(), array)
     return file.getvalue()
@@ -228,6 +294,9 @@ def saved(array):
             "over the limit",
         ),
         (saved(PIXELS * np.nan), "NaN"),
+        (saved(PIXELS).replace(b"28), }", b"28 , }"), "damaged"),
+        (saved(PIXELS).replace(b"'shape'", b"[shape]"), "damaged"),
+        (saved(PIXELS).replace(b"(30, ", b"(-3, "), "damaged"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -5,6 +5,7 @@ import http.client
 import io
 import json
 import shutil
+import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -85,6 +86,16 @@ def test_bad_requests_get_their_cause(port):
         (post(port, picture, Origin="http://127.0.0.1:1"), 403, "other sites"),
     ):
         assert (status, cause in answer["detail"]) == (expected, True)
+
+
+def test_a_client_that_hangs_up_leaves_no_traceback(exported):
+    with serving(exported) as port:
+        with socket.create_connection(("127.0.0.1", port)) as client:
+            client.sendall(
+                b"POST /predict HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9999\r\n"
+                b"Content-Type: multipart/form-data; boundary=edge\r\n\r\n--edge\r\n"
+            )
+        assert post(port, png(digits("test", 1)[0][0]))[1]["label"] == "7"
 
 
 def test_a_port_in_use_gets_one_line(refused, port, exported):

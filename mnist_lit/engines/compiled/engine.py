@@ -11,7 +11,6 @@ import torch
 from torch import Tensor
 
 from mnist_lit.core.cores import usable_cores
-from mnist_lit.core.image_set import to_unit
 from mnist_lit.data.splits import Rows
 from mnist_lit.engines.compiled import machine
 from mnist_lit.engines.compiled.crew import Crew
@@ -22,6 +21,7 @@ from mnist_lit.engines.compiled.program import Program
 from mnist_lit.engines.compiled.trace import Trace
 from mnist_lit.engines.optimizers import FusedOptimizer
 from mnist_lit.engines.step import Eager, Learner, Steps
+from mnist_lit.formats.image_set import to_unit
 
 # Work is counted in weights times rows.
 _LEAST_WORK_A_THREAD, _MOST_WORK_A_CALL = 150_000, 2**31

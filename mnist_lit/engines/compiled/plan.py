@@ -12,11 +12,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mnist_lit.core.image_set import Array
 from mnist_lit.engines.compiled import machine
 from mnist_lit.engines.compiled.panels import PANEL, Panels, Tile, pieces, shares
 from mnist_lit.engines.compiled.pointwise import EXPRESSIONS, Node, fused
 from mnist_lit.engines.compiled.program import LANES, Matrix, Program, in_whole_vectors
+from mnist_lit.formats.image_set import Array
 
 _DEPTH = 256  # Terms of a sum in one call, so that the strip that they read stays in the cache.
 _MARKED_WORDS = 4  # The same for a sparse product, in words of marks. It reads them in pairs.

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mnist_lit.core.image_set import Array
 from mnist_lit.engines.compiled import machine
 from mnist_lit.engines.denormals import flushing_denormals
+from mnist_lit.formats.image_set import Array
 
 LANES = 16
 _KERNEL = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64)  # A call releases Python's lock.

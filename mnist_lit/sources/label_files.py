@@ -1,29 +1,34 @@
 """Narrow tables that hold no pixels: labels in a file of their own, or beside file names."""
 
+import json
 from collections import Counter
+from contextlib import closing
 from dataclasses import replace
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
 
-from mnist_lit.core.errors import require
-from mnist_lit.core.image_set import ImageSet
+from mnist_lit.core.errors import UserError, require
+from mnist_lit.formats.image_set import ImageSet
 from mnist_lit.sources import columns, idx, numpy_files, tables
 from mnist_lit.sources.arrays import labels_for
 from mnist_lit.sources.cells import Cells, Head, TextColumn
-from mnist_lit.sources.csv_lines import Line, line_blocks, plain_cells, split_cells
+from mnist_lit.sources.csv_lines import Line, line_blocks, plain_cells, separator_of
 from mnist_lit.sources.reading import Reading
 from mnist_lit.sources.streams import first_bytes
 
 Row = tuple[int, list[str]]  # A line's number, and its cells.
 
 
-def read_rows(path: Path) -> list[Row]:
+def read_rows(path: Path, most: int | None = None) -> list[Row]:
     """The rows from the header on. Titles above it have fewer cells."""
-    lines: list[Line] = [line for block in line_blocks(path) for line in block]
+    with closing(line_blocks(path)) as blocks:
+        lines = list(islice(chain.from_iterable(blocks), most))
     require(bool(lines), f"{path} is empty.")
-    last = lines[-1][1].strip()
-    separator = next((s for s in "\t;|," if len(split_cells(last, s)) > 1), ",")
+    if lines[0][1].lstrip().startswith("{"):
+        return _json_rows(path, lines)
+    separator = separator_of(lines[-1][1], is_narrow=True)
     rows = [(n, plain_cells(text, separator)) for n, text in lines]
     width = Counter(len(cells) for _, cells in rows).most_common(1)[0][0]
     rows = rows[next(n for n, (_, cells) in enumerate(rows) if len(cells) >= width) :]
@@ -34,7 +39,21 @@ def read_rows(path: Path) -> list[Row]:
     return rows
 
 
+def _json_rows(path: Path, lines: list[Line]) -> list[Row]:
+    """JSON Lines: one object a line."""
+    records = []
+    for n, text in lines:
+        try:
+            records.append((n, dict(json.loads(text))))
+        except (ValueError, TypeError, RecursionError) as error:
+            raise UserError(f"{path}: line {n} is no JSON object.") from error
+    names = list(dict.fromkeys(name for _, record in records for name in record))
+    rows = [(n, ["" if r.get(k) is None else str(r[k]) for k in names]) for n, r in records]
+    return [(0, names), *rows]
+
+
 def as_cells(path: Path, rows: list[Row], has_header: bool) -> Cells:
+    require(len(rows) > has_header, f"{path} holds only a header.")
     lines, body = zip(*rows[has_header:], strict=True)
     head = Head(rows[0][1] if has_header else None, len(body[0]), list(body[:5]))
     text = {}

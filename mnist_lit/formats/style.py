@@ -1,4 +1,4 @@
-"""What kind of image a data set holds, so that a photo can be made to look like it."""
+"""What kind of image a data set holds, and which way up."""
 
 import math
 from dataclasses import dataclass
@@ -6,41 +6,35 @@ from typing import Literal, Self
 
 import numpy as np
 
-from mnist_lit.core.image_set import Array
+from mnist_lit.formats.image_set import Array
 
-_SKETCHES, _SKETCH_SIDE = 64, 10
+_MOST_MEANS, _MEAN_SIDE = 64, 10
 
 
 @dataclass(frozen=True)
-class Look:
+class ImageStyle:
     """The defaults describe MNIST."""
 
-    # ink: strokes on a blank ground. object: a solid thing on a blank ground. scene: no ground.
+    # ink: strokes on a plain background. object: a solid thing on one. scene: anything else.
     kind: Literal["ink", "object", "scene"] = "ink"
-    light_ground: bool = False
+    light_background: bool = False
     extent: float = 20 / 28  # The figure's longer side, as a share of the frame.
-    brightness: float = 0.13  # The mean distance of a pixel from the ground.
-    # How far the figure's mass may lie from the middle, as a share of the frame.
-    drift: float = 0.03
+    brightness: float = 0.13  # The mean distance of a pixel from the background.
 
     @classmethod
     def of(cls, images: Array) -> Self:
         """Judge a sample of images (n, H, W) in 0..1."""
-        light_ground = bool(np.median(corners(images)) > 0.5)
-        images = 1 - images if light_ground else images
+        light_background = bool(np.median(corners(images)) > 0.5)
+        images = 1 - images if light_background else images
         figure = images > 0.1
-        spans = [_span(np.asarray(figure.any(axis))) for axis in (1, 2)]
         # No pen stroke is as wide as two fifths of the frame.
         blocks = _runs(_runs(figure, 2), 1)
         solid = np.mean(np.any(blocks, axis=(1, 2))) > 0.35
         return cls(
             kind="scene" if (corners(images) > 0.1).mean() > 0.25 else "object" if solid else "ink",
-            light_ground=light_ground,
-            extent=float(np.median(np.maximum(*spans))),
+            light_background=light_background,
+            extent=float(np.median(extents(figure)[0])),
             brightness=float(images.mean()),
-            drift=max(
-                cls.drift, 1.2 * float(np.abs(mass_offsets(images) / images.shape[1:]).max())
-            ),
         )
 
 
@@ -57,22 +51,22 @@ def mass_offsets(images: Array) -> Array:
     return np.asarray(np.stack(moments, axis=1) / images.sum((1, 2)).clip(1e-6)[:, None])
 
 
-def class_sketches(images: Array, codes: Array) -> tuple[str, ...]:
+def coarse_class_means(images: Array, codes: Array) -> tuple[str, ...]:
     """Coarse means of the commonest classes of images (n, H, H), as hexadecimal bytes."""
     if images.shape[1] != images.shape[2]:
         return ()
     coarse, counts = _coarse(images).reshape(len(images), -1), np.bincount(codes)
-    classes = np.argsort(-counts, kind="stable")[:_SKETCHES]
+    classes = np.argsort(-counts, kind="stable")[:_MOST_MEANS]
     means = [coarse[codes == code].mean(0) for code in classes if counts[code]]
     return tuple((255 * mean.clip(0, 1)).round().astype(np.uint8).tobytes().hex() for mean in means)
 
 
-def seems_transposed(images: Array, sketches: tuple[str, ...]) -> bool:
+def seems_transposed(images: Array, class_means: tuple[str, ...]) -> bool:
     """Whether most images (n, H, H) are clearly more like some class once they are transposed."""
-    if not sketches or len(images) < 10:
+    if not class_means or len(images) < 10:
         return False
     coarse = _coarse(images)
-    known = _normalized(np.array([list(bytes.fromhex(s)) for s in sketches], float))
+    known = _normalized(np.array([list(bytes.fromhex(s)) for s in class_means], float))
     as_given, turned = (
         (_normalized(view.reshape(len(view), -1)) @ known.T).max(1)
         for view in (coarse, coarse.swapaxes(1, 2))
@@ -81,7 +75,7 @@ def seems_transposed(images: Array, sketches: tuple[str, ...]) -> bool:
 
 
 def _coarse(images: Array) -> Array:
-    edges = np.unique(np.arange(_SKETCH_SIDE) * images.shape[1] // _SKETCH_SIDE)
+    edges = np.unique(np.arange(_MEAN_SIDE) * images.shape[1] // _MEAN_SIDE)
     sides = np.diff(edges, append=images.shape[1])
     sums = np.add.reduceat(np.add.reduceat(images, edges, axis=1), edges, axis=2)
     return np.asarray(sums / np.outer(sides, sides))
@@ -99,7 +93,10 @@ def _runs(filled: Array, axis: int) -> Array:
     return (totals[..., length:] - totals[..., :-length] == length).swapaxes(axis, -1)  # type: ignore[no-any-return]
 
 
-def _span(filled: Array) -> Array:
-    """(n, side) booleans to the share of the side from the first True to the last."""
-    span: Array = 1 - (filled.argmax(1) + filled[:, ::-1].argmax(1)) / filled.shape[1]
-    return span
+def extents(figures: Array) -> tuple[Array, Array]:
+    """Of masks (n, H, W): each box's longer side, and its distance from the middle, as shares."""
+    filled = [np.asarray(figures.any(axis)) for axis in (1, 2)]
+    before, after = (
+        np.array([f[:, ::way].argmax(1) / f.shape[1] for f in filled]) for way in (1, -1)
+    )
+    return (1 - before - after).max(0) * filled[0].any(1), np.abs(before - after).max(0) / 2

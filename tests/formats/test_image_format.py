@@ -88,5 +88,5 @@ def test_transposed_files_give_the_same_model(cli, small, trained, tmp_path):
 def test_samples_hold_every_class_of_a_file_that_counts_through_them():
     data = FilesDataModule(val_fraction=0)
     data.sources["train"] = digits("train", 27_000)[0], np.arange(27_000) % 10
-    assert len(data.training_format.sketches) == 10
+    assert len(data.training_format.class_means) == 10
     assert len(data.split("train").sample(values=2_200_000).gather()[1].unique()) == 10

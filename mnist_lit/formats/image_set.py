@@ -4,12 +4,15 @@ import hashlib
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mnist_lit.core.labels import Labels
+from mnist_lit.formats.labels import Labels
+
+if TYPE_CHECKING:
+    from mnist_lit.formats.image_format import ImageFormat
 
 Array = NDArray[Any]
 Scale = tuple[float, float]  # The values that stand for 0 and for 1. High first inverts.
@@ -35,8 +38,8 @@ class ImageSet:
     place_kind: str = "index"
     arrangement: Arrangement = field(default_factory=Arrangement)
     ids: tuple[str, Array] | None = None  # A table's own id column: its name, and (N,) cells.
-    scale: Scale | None = None  # Pictures say what is black and white. Numbers do not.
-    resized: bool = False  # Pictures were brought to this size.
+    pictures: Array | None = None  # (N,) the path or the content of each, if they are pictures
+    picture_format: "ImageFormat | None" = None  # How those became `pixels`.
 
     def __len__(self) -> int:
         return len(self.pixels)
@@ -48,6 +51,7 @@ class ImageSet:
             labels=self.labels and Labels.from_codes(self.labels.names, self.labels.codes[rows]),
             places=self.positions[rows],
             ids=self.ids and (self.ids[0], self.ids[1][rows]),
+            pictures=None if self.pictures is None else self.pictures[rows],
         )
 
     @cached_property

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from mnist_lit.core.errors import UserError, require
-from mnist_lit.core.image_set import Array, ImageSet, Scale
+from mnist_lit.formats.image_set import Array, ImageSet, Scale
 
 USUAL_SCALES: tuple[Scale, ...] = ((0, 1), (-0.5, 0.5), (-1, 1), (0, 16), (0, 255))
 _CURE = "state the file's scale with --data.pixel_range=[LOW,HIGH]."
@@ -14,22 +14,24 @@ _FAINT = 0.55  # Of the training images' contrast. Less than this is another sca
 
 
 def training_scale(images: ImageSet, stated: Scale | None, rows: Array | None = None) -> Scale:
-    """The usual scale that the values of `rows` fill at least half of, or else their range."""
-    if known := stated or images.scale:
-        return _checked(images, known)
+    """Black and white, from the values of `rows`."""
+    if images.picture_format:
+        return images.picture_format.scale
+    if stated:
+        return _checked(images, stated)
     lows, highs = (ends if rows is None else ends[rows] for ends in images.row_ranges)
     low, high = float(lows.min()), float(highs.max())
     require(low < high, f"{images.path}: every pixel is {low:g}, so there is nothing to learn.")
     _refuse_strays(images)
-    return _usual_scale(low, high, fill=0.5) or (low, high)
+    return usual_scale(low, high)
 
 
 def matching_scale(
     images: ImageSet, sample: Array, stated: Scale | None, trained: Scale, mean: float, std: float
 ) -> Scale:
     """The scale on which later images have about the training images' `mean` and `std`."""
-    if known := stated or images.scale:
-        return _checked(images, known)
+    if stated:
+        return _checked(images, stated)
     low, high = images.value_range
     own_mean = float(sample.mean(dtype=float))
     own_std = float(sample.std(dtype=float))
@@ -66,13 +68,13 @@ def _limits(scale: Scale) -> Scale:
     return scale[0] - rounding, scale[1] + rounding
 
 
-def _usual_scale(low: float, high: float, fill: float) -> Scale | None:
-    """The narrowest usual scale that holds the values, if they span enough of it."""
+def usual_scale(low: float, high: float) -> Scale:
+    """The narrowest usual scale that holds the values, if they span half of it, or their range."""
     for scale in USUAL_SCALES:
         bottom, top = _limits(scale)
         if bottom <= low and high <= top:
-            return scale if high - low >= fill * (scale[1] - scale[0]) else None
-    return None
+            return scale if high - low >= (scale[1] - scale[0]) / 2 else (low, high)
+    return low, high
 
 
 def _checked(images: ImageSet, scale: Scale) -> Scale:

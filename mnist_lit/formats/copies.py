@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mnist_lit.core.image_set import Array, Scale, to_unit
+from mnist_lit.formats.image_set import Array, Scale, to_unit
 
 
 def first_copies(pixels: Array) -> Array:

@@ -1,17 +1,18 @@
 """What a model remembers of its training data."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 
 from mnist_lit.core.errors import UserError
-from mnist_lit.core.image_set import Arrangement, Array, ImageSet, Scale, spread_rows, to_unit
-from mnist_lit.core.labels import value_of
-from mnist_lit.core.look import Look, class_sketches
-from mnist_lit.core.scales import training_scale
 from mnist_lit.core.text import listing
+from mnist_lit.formats.image_set import Arrangement, Array, ImageSet, Scale, spread_rows, to_unit
+from mnist_lit.formats.labels import value_of
+from mnist_lit.formats.preprocessing import Depth, Method, Preprocessing
+from mnist_lit.formats.scales import training_scale
+from mnist_lit.formats.style import ImageStyle, coarse_class_means
 
 
 @dataclass(frozen=True)
@@ -28,53 +29,76 @@ class ImageFormat:
     transposed: bool = False  # The files hold each image column by column.
     inverted: bool = False  # The training files are negatives of what the model sees.
     numbered: bool = False  # Files may give a class by its number instead of its name.
-    resized: bool = False  # The training images are pictures that were brought to this size.
     arrangement: Arrangement = field(default_factory=Arrangement)
-    look: Look = field(default_factory=Look)
-    sketches: tuple[str, ...] = ()  # Of the classes, to tell which way is up.
+    style: ImageStyle = field(default_factory=ImageStyle)
+    preprocessing: Preprocessing = field(default_factory=Preprocessing)
+    class_means: tuple[str, ...] = ()  # Of the classes, to tell which way is up.
 
     @classmethod
-    def of(cls, images: ImageSet, rows: Array, scale: Scale | None, transposed: bool) -> Self:
+    def of(
+        cls,
+        images: ImageSet,
+        rows: Array,
+        scale: Scale | None,
+        transposed: bool,
+        centre: bool | None = None,
+    ) -> Self:
         """Fix the format from the training data. Only `rows` are looked at."""
-        assert images.labels is not None
         scale = training_scale(images, scale, rows)
-        pixels, codes = images.pixels, images.labels.codes
+        pixels, labels = images.pixels, images.labels
+        codes = labels.codes if labels else np.zeros(len(images), int)
         pixels = pixels.swapaxes(2, 3) if transposed else pixels
         sample = to_unit(pixels[spread_rows(pixels, rows)], scale)
         # Some files count through the classes again and again, and every nth row misses most.
         of_each = spread_rows(pixels, rows[np.argsort(codes[rows], kind="stable")])
+        if read_as := images.picture_format:
+            style, preprocessing = (
+                read_as.style,
+                replace(read_as.preprocessing, transposes=transposed),
+            )
+        else:
+            few = sample[:: max(1, len(sample) // 200)]
+            style = ImageStyle.of(few.mean(1))
+            depth: Depth = "integer" if scale[1] > 255 and scale[0] >= 0 else "float"
+            preprocessing = Preprocessing.of(
+                few, (0, 1), style, depth if scale != (0, 255) else "8-bit", centre
+            )
         return cls(
             height=sample.shape[2],
             width=sample.shape[3],
             channels=sample.shape[1],
-            class_names=images.labels.names,
+            class_names=labels.names if labels else (),
             scale=scale,
             mean=float(sample.mean()),
             std=float(sample.std()) or 1.0,
             transposed=transposed,
-            resized=images.resized,
             arrangement=images.arrangement,
-            look=Look.of(sample[:: max(1, len(sample) // 200)].mean(1)),
-            sketches=class_sketches(to_unit(pixels[of_each], scale).mean(1), codes[of_each]),
+            style=style,
+            preprocessing=preprocessing,
+            class_means=coarse_class_means(to_unit(pixels[of_each], scale).mean(1), codes[of_each]),
         )
 
     @classmethod
     def from_dict(cls, values: dict[str, Any]) -> Self:
         values = _with_tuples(values)
-        if "columns" in values:  # Format 1.
-            values["arrangement"] = {"columns": values.pop("columns")}
-        parts = {
-            "look": Look(**values["look"]),
-            "arrangement": Arrangement(**values["arrangement"]),
-        }
-        return cls(**{**values, **parts})
+        if "look" in values:
+            values = _migrated(values)
+        kinds = {"arrangement": Arrangement, "style": ImageStyle, "preprocessing": Preprocessing}
+        return cls(**{**values, **{name: kind(**values[name]) for name, kind in kinds.items()}})
 
     def to_dict(self) -> dict[str, Any]:
-        return {
-            **vars(self),
-            "arrangement": {**vars(self.arrangement)},
-            "look": {**vars(self.look)},
-        }
+        return asdict(self)
+
+    def centring(self, centre: bool | None) -> Self:
+        """With the user's choice of whether later pictures are cropped and centred."""
+        if centre is None or centre == (self.preprocessing.method != "resize"):
+            return self
+        method: Method = "characters" if centre else "resize"
+        return replace(self, preprocessing=replace(self.preprocessing, method=method))
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.height, self.width
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -93,6 +117,10 @@ class ImageFormat:
     def stored_size(self) -> tuple[int, int]:
         """Height and width as the files hold an image."""
         return (self.width, self.height) if self.transposed else (self.height, self.width)
+
+    @property
+    def picture_size(self) -> tuple[int, int]:
+        return self.stored_size if self.preprocessing.transposes else self.size
 
     @property
     def signed_scale(self) -> Scale:
@@ -121,6 +149,23 @@ class ImageFormat:
                 f"{listing(self.class_names, 12)}."
             )
         return np.array(found, np.int64)[images.labels.codes]
+
+
+def _migrated(values: dict[str, Any]) -> dict[str, Any]:
+    """From the keys of checkpoint formats 1 and 2."""
+    style, is_resized = values.pop("look"), values.pop("resized", False)
+    style["light_background"] = style.pop("light_ground")
+    is_whole = style["kind"] == "scene" or is_resized or values.get("channels", 1) > 1
+    values["style"], values["class_means"] = style, values.pop("sketches", ())
+    values.setdefault("arrangement", {"columns": values.pop("columns", ())})
+    values["preprocessing"] = {
+        "method": "resize" if is_whole else "figure" if style["kind"] == "object" else "characters",
+        "depth": "8-bit" if tuple(values["scale"]) == (0, 255) else "float",
+        "inverts": False,
+        "drift": style.pop("drift", Preprocessing.drift),
+        "legacy": True,
+    }
+    return values
 
 
 def _loose_key(name: str) -> object:

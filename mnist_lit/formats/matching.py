@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from mnist_lit.core.errors import require
-from mnist_lit.core.image_format import ImageFormat
-from mnist_lit.core.image_set import (
+from mnist_lit.formats.image_format import ImageFormat
+from mnist_lit.formats.image_set import (
     Array,
     ImageSet,
     Scale,
@@ -15,8 +15,8 @@ from mnist_lit.core.image_set import (
     spread_rows,
     to_unit,
 )
-from mnist_lit.core.look import corners, seems_transposed
-from mnist_lit.core.scales import matching_scale
+from mnist_lit.formats.scales import matching_scale
+from mnist_lit.formats.style import corners, seems_transposed
 
 _LUMINANCE = np.array([0.299, 0.587, 0.114], np.float32)
 
@@ -32,8 +32,12 @@ def match(
     images: ImageSet, trained: ImageFormat, scale: Scale | None, transposed: bool | None
 ) -> Matched:
     """`scale` and `transposed` are what the user has stated about these images, if anything."""
-    is_upright = images.scale is not None  # Pictures are, whatever the training files were.
-    is_turned = (trained.transposed and not is_upright) if transposed is None else transposed
+    if read_as := images.picture_format:  # They were read with the model's preprocessing.
+        return Matched(
+            _fitted(images, trained, trained.preprocessing.transposes or bool(transposed)),
+            read_as.signed_scale,
+        )
+    is_turned = trained.transposed if transposed is None else transposed
     pixels, notes = _fitted(images, trained, is_turned), []
     if images.pixels.shape[1] != trained.channels:
         notes.append(f"its images were made {'grey' if trained.channels == 1 else 'colour'}")
@@ -42,15 +46,15 @@ def match(
     is_inverted = _seems_inverted(sample, trained)
     mean = 1 - trained.mean if is_inverted else trained.mean
     low, high = matching_scale(images, sample, scale, trained.scale, mean, trained.std)
-    if (low, high) != trained.scale and scale is None and images.scale is None:
+    if (low, high) != trained.scale and scale is None:
         notes.append(f"its pixels were converted from a scale of {low:g}..{high:g}")
     if is_inverted:
         low, high = high, low
-        notes.append("its images were inverted, to have the training images' ground")
+        notes.append("its images were inverted, to have the training images' background")
 
-    if transposed is None and trained.look.kind != "scene" and not is_upright:
+    if transposed is None and trained.style.kind != "scene":
         require(
-            not seems_transposed(to_unit(sample, (low, high)).mean(1), trained.sketches),
+            not seems_transposed(to_unit(sample, (low, high)).mean(1), trained.class_means),
             f"{images.path}: its images look transposed beside the training images.\n"
             f"Turn them with --data.transpose={str(not is_turned).lower()}, or state "
             f"--data.transpose={str(is_turned).lower()} if they are right as they are.",
@@ -84,11 +88,11 @@ def with_channels(pixels: Array, channels: int) -> Array:
 
 
 def _seems_inverted(sample: Array, trained: ImageFormat) -> bool:
-    """Whether the corners lie at the other end of the values than the training images' ground."""
+    """Whether the corners lie at the other end of the values than in the training images."""
     low, high = float(sample.min()), float(sample.max())
-    if trained.look.kind == "scene" or low == high:
+    if trained.style.kind == "scene" or low == high:
         return False
-    unit = to_unit(sample, (high, low) if trained.look.light_ground else (low, high))
-    usual = 1 - trained.mean if trained.look.light_ground else trained.mean
+    unit = to_unit(sample, (high, low) if trained.style.light_background else (low, high))
+    usual = 1 - trained.mean if trained.style.light_background else trained.mean
     is_nearer = abs(1 - unit.mean() - usual) < abs(unit.mean() - usual) + 0.1
     return bool(np.median(corners(unit)) > 0.8 and is_nearer)

@@ -91,9 +91,9 @@ class Labels:
     @classmethod
     def from_values(cls, values: NDArray[Any]) -> Self:
         """From (N,) numbers or words."""
-        distinct, codes = np.unique(
-            values.astype(str) if values.dtype == object else values, return_inverse=True
-        )
+        if values.dtype.kind in "OS":
+            values = np.array([v.decode() if isinstance(v, bytes) else str(v) for v in values])
+        distinct, codes = np.unique(values, return_inverse=True)
         return cls.from_codes(distinct.astype(str).tolist(), codes)
 
     def counts(self) -> dict[str, int]:

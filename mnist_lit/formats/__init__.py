@@ -1,0 +1,1 @@
+"""Images, labels, and the format that a model remembers of them. No torch."""
