@@ -58,7 +58,7 @@ def write_data(name):
     if name == "fashion":
         from mnist_lit import FashionMNISTDataModule
 
-        images = FashionMNISTDataModule().train_images
+        images = FashionMNISTDataModule().dataset.train
     else:
         images = read_idx(find_splits(BUNDLED_MNIST)["train"])
     pixels, labels = images.pixels[:, 0], images.labels.codes

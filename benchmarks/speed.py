@@ -151,7 +151,7 @@ def commands(bench):
     with Path(CSV_FILES[1]).open() as lines:
         Path("small.csv").write_text("".join(islice(lines, 101)))
     loaded = f"import mnist_lit; model = mnist_lit.load({run!r})"
-    pixels = "x = mnist_lit.MNISTDataModule().train_images.pixels"
+    pixels = "x = mnist_lit.MNISTDataModule().dataset.train.pixels"
     bench.table(
         "Other commands",
         {

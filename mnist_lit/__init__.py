@@ -3,7 +3,19 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+__version__ = "0.3.0"
+
 if TYPE_CHECKING:
+    from mnist_lit.api.audit import audit as audit
+    from mnist_lit.api.compare import compare as compare
+    from mnist_lit.api.export import export as export
+    from mnist_lit.api.fit import fit as fit
+    from mnist_lit.api.gradcheck import gradcheck as gradcheck
+    from mnist_lit.api.inspect import inspect as inspect
+    from mnist_lit.api.predict import load as load
+    from mnist_lit.api.predict import predict as predict
+    from mnist_lit.api.test import test as test
+    from mnist_lit.api.tune import tune as tune
     from mnist_lit.core.errors import UserError as UserError
     from mnist_lit.data.fashion import FashionMNISTDataModule as FashionMNISTDataModule
     from mnist_lit.data.files_module import CSVDataModule as CSVDataModule
@@ -15,18 +27,11 @@ if TYPE_CHECKING:
     from mnist_lit.models.convnet import ManualConvNet as ManualConvNet
     from mnist_lit.models.mlp import MLP as MLP
     from mnist_lit.models.mlp import ManualMLP as ManualMLP
-    from mnist_lit.runs.auditing import audit as audit
-    from mnist_lit.runs.comparing import compare as compare
-    from mnist_lit.runs.exporting import export as export
-    from mnist_lit.runs.fitting import fit as fit
-    from mnist_lit.runs.opening import load as load
     from mnist_lit.runs.run import Run as Run
-    from mnist_lit.runs.testing import test as test
-    from mnist_lit.runs.tuning import tune as tune
     from mnist_lit.web.server import serve as serve
 
 # Imported on first use, so that `--help` and `inspect` answer without torch.
-_HOMES = {
+_MODULES = {
     "CSVDataModule": "data.files_module",
     "Classifier": "models.classifier",
     "ConvNet": "models.convnet",
@@ -39,19 +44,26 @@ _HOMES = {
     "ManualMLP": "models.mlp",
     "Run": "runs.run",
     "UserError": "core.errors",
-    "audit": "runs.auditing",
-    "compare": "runs.comparing",
-    "export": "runs.exporting",
-    "fit": "runs.fitting",
-    "load": "runs.opening",
+    "audit": "api.audit",
+    "compare": "api.compare",
+    "export": "api.export",
+    "fit": "api.fit",
+    "gradcheck": "api.gradcheck",
+    "inspect": "api.inspect",
+    "predict": "api.predict",
+    "load": "api.predict",
     "serve": "web.server",
-    "test": "runs.testing",
-    "tune": "runs.tuning",
+    "test": "api.test",
+    "tune": "api.tune",
 }
-__all__ = list(_HOMES)
+__all__ = list(_MODULES)
+
+
+def __dir__() -> list[str]:
+    return __all__
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module 'mnist_lit' has no attribute {name!r}")
-    return getattr(import_module(f"mnist_lit.{_HOMES[name]}"), name)
+    return getattr(import_module(f"mnist_lit.{_MODULES[name]}"), name)

@@ -1,6 +1,7 @@
 """The counters of Lightning's fit loop. No other file touches the Trainer's private parts."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 from lightning.pytorch import Trainer
@@ -57,6 +58,30 @@ def ignore_cluster_checkpoints(trainer: Trainer) -> None:
     trainer._checkpoint_connector._ckpt_path = None
 
 
+def training_loader(trainer: Trainer) -> Any:
+    """During `setup`, before the Trainer has asked for it."""
+    return trainer.fit_loop._data_source.dataloader()
+
+
+def replace_next_step(trainer: Trainer, step: Callable[[], None]) -> None:
+    """Have `step` make the coming batch's update, in place of `training_step` and the optimizer."""
+    epoch_loop, is_automatic = (
+        trainer.fit_loop.epoch_loop,
+        trainer.lightning_module.automatic_optimization,
+    )
+    loop: Any = (
+        epoch_loop.automatic_optimization if is_automatic else epoch_loop.manual_optimization
+    )
+
+    def run(*_: Any, **__: Any) -> dict[str, Any]:
+        del loop.run
+        step()
+        _count_optimizer_steps(trainer, 1)
+        return {}
+
+    loop.run = run
+
+
 def count_updates(trainer: Trainer, count: int) -> None:
     """Tell the Trainer of batches that were taken from its loader and learnt without it."""
     loop, fetcher = trainer.fit_loop.epoch_loop, trainer.fit_loop._data_fetcher
@@ -64,6 +89,11 @@ def count_updates(trainer: Trainer, count: int) -> None:
     fetcher.fetched += count
     loop.batch_progress.increment_by(count)
     loop._batches_that_stepped += count
+    _count_optimizer_steps(trainer, count)
+
+
+def _count_optimizer_steps(trainer: Trainer, count: int) -> None:
+    loop = trainer.fit_loop.epoch_loop
     if trainer.lightning_module.automatic_optimization:
         loop.automatic_optimization.optim_progress.optimizer.step.increment_by(count)
     else:

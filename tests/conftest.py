@@ -8,7 +8,7 @@ import torch
 from hypothesis import settings
 
 from mnist_lit.cli.main import main
-from mnist_lit.runs.progress import Lines
+from mnist_lit.training.progress import EpochLines
 from tests.digits import small_digits, write_table
 
 # Most tests train tiny networks, which more threads only slow down.
@@ -106,7 +106,7 @@ def crash(cli, monkeypatch):
             started.append(trainer.current_epoch)
 
         with monkeypatch.context() as patch, pytest.raises(Crash):
-            patch.setattr(Lines, "on_train_epoch_start", hook)
+            patch.setattr(EpochLines, "on_train_epoch_start", hook)
             cli("fit", *flags)
 
     return run

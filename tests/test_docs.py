@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import mnist_lit
 from mnist_lit.presets import PRESETS
 from tests.digits import digits, small_digits, write_folder, write_table
 from tests.photos import write_photos
@@ -53,6 +54,12 @@ def follow(page, cli):
 )
 def test_a_page_can_be_followed(page, cli):
     assert follow(page, cli) >= 2
+
+
+def test_the_api_page_runs_and_names_everything(cli):
+    follow("docs/api.md", cli)
+    page = (ROOT / "docs" / "api.md").read_text()
+    assert [name for name in mnist_lit.__all__ if not re.search(rf"[`.]{name}[`(]", page)] == []
 
 
 def test_the_kaggle_path_gives_a_submission(cli):

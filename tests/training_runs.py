@@ -20,6 +20,7 @@ ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",
 }
 MODELS = ["MLP", "ManualMLP", "ConvNet", "ManualConvNet"]
+MNIST = {"num_classes": 10, "image_shape": (1, 28, 28)}
 # Everything that draws random numbers.
 RANDOMNESS = ["--model.dropout=0.2", "--data.shift=1", "--data.elastic=0.3"]
 

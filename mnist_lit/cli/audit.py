@@ -1,9 +1,9 @@
 """mnist-lit audit [DATA] [--out FILE]"""
 
+from mnist_lit.api.audit import audit
 from mnist_lit.cli.arguments import Parser
-from mnist_lit.cli.training import tending
+from mnist_lit.cli.training import cli_callbacks
 from mnist_lit.core.text import printable
-from mnist_lit.runs.auditing import audit
 
 
 def main(argv: list[str]) -> None:
@@ -13,7 +13,7 @@ def main(argv: list[str]) -> None:
     parser.add_source_options()
     parser.add_argument("--out", metavar="FILE", help="the CSV file; the page goes beside it")
     options, overrides = parser.parse_with_overrides(argv)
-    result = audit(*overrides, **options, **tending())
+    result = audit(*overrides, **options, **cli_callbacks())
     print(
         result.summary(),
         f"Table: {printable(str(result.table))}",

@@ -1,7 +1,7 @@
 """mnist-lit compare RUN RUN..."""
 
+from mnist_lit.api.compare import compare
 from mnist_lit.cli.arguments import Parser
-from mnist_lit.runs.comparing import compare
 
 
 def main(argv: list[str]) -> None:

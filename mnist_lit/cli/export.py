@@ -1,8 +1,8 @@
 """mnist-lit export RUN... FILE.onnx"""
 
+from mnist_lit.api.export import export
 from mnist_lit.cli.arguments import Parser
 from mnist_lit.core.text import printable
-from mnist_lit.runs.exporting import export
 
 
 def main(argv: list[str]) -> None:

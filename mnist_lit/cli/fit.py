@@ -1,8 +1,8 @@
 """mnist-lit fit [DATA] [OVERRIDES]"""
 
+from mnist_lit.api.fit import fit
 from mnist_lit.cli.arguments import Parser
-from mnist_lit.cli.training import show, tending
-from mnist_lit.runs.fitting import fit
+from mnist_lit.cli.training import cli_callbacks, show
 
 
 def main(argv: list[str]) -> None:
@@ -15,4 +15,4 @@ def main(argv: list[str]) -> None:
     parser.add_source_options()
     parser.add_argument("--ckpt_path")
     options, overrides = parser.parse_with_overrides(argv)
-    show(fit(*overrides, **options, **tending()))
+    show(fit(*overrides, **options, **cli_callbacks()))

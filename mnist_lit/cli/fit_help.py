@@ -7,10 +7,9 @@ from docstring_parser import parse
 from lightning.pytorch import Trainer
 
 import mnist_lit
+from mnist_lit.config.parser import DEFAULT_EPOCHS
 from mnist_lit.data.base import ImageDataModule
-from mnist_lit.models.recipe import Recipe
 from mnist_lit.presets import PRESETS, describe
-from mnist_lit.runs.settings import DEFAULT_EPOCHS
 
 _GENERAL = {
     "DATA": "Your own data file or folder. Without a preset, a recipe is chosen for it.",
@@ -18,12 +17,14 @@ _GENERAL = {
     "--config FILE": "Settings in YAML, as --print_config shows them.",
     "--print_config": "Print the settings and stop.",
     "--ckpt_path RUN": "Resume a run in its own folder.",
-    "--seed_everything=0": "The seed of the weights, the shuffling, dropout and distortions.",
+    "--seed_everything=0": "The seed of the weights, the shuffling, dropout and augmentation.",
     "--seeds N": "Train N seeds, and report their mean, spread and ensemble.",
-    "--folds K": "Cross-validate: report out-of-fold figures over every training row.",
+    "--folds K": "Cross-validate: report out-of-fold figures over every training image.",
     "--init_from RUN": "Start from another run's weights.",
     "--model=MLP": "Or ManualMLP, ConvNet, ManualConvNet or my_file.Mine, before its options.",
-    "--data=MNISTDataModule": "Or FashionMNISTDataModule, or one of those below.",
+    "--data=MNISTDataModule": "Or FashionMNISTDataModule, one of those below, or my_file.Mine.",
+    "--optimizer=Adam": "A torch optimizer in place of the model's own, as in LightningCLI.",
+    "--lr_scheduler=StepLR": "A torch scheduler for it. Each takes options: --optimizer.lr=0.01.",
 }
 
 
@@ -33,7 +34,7 @@ def fit_help() -> str:
         "Presets": {name: describe(name) for name in PRESETS},
         "MLP and ManualMLP": _options("model", mnist_lit.MLP),
         "ConvNet and ManualConvNet": _options("model", mnist_lit.ConvNet),
-        "Every model": _options("model", Recipe),
+        "Every model": _options("model", mnist_lit.Classifier),
         "Every data module": _options("data", ImageDataModule),
         "DATA, FilesDataModule and CSVDataModule": _options("data", mnist_lit.FilesDataModule),
         "MNISTDataModule": _options("data", mnist_lit.MNISTDataModule),
@@ -60,9 +61,9 @@ def fit_help() -> str:
 def _options(group: str, cls: type) -> dict[str, str]:
     parameters = inspect.signature(cls).parameters
     entries = {}
-    for documented in parse(str(cls.__doc__ if cls is Recipe else cls.__init__.__doc__)).params:  # type: ignore[misc]
+    for documented in parse(str(cls.__init__.__doc__)).params:  # type: ignore[misc]
         default = parameters[documented.arg_name].default
-        if cls is Recipe and documented.arg_name == "optimizer":
+        if cls is mnist_lit.Classifier and documented.arg_name == "optimizer":
             continue  # Each model gives it a default of its own.
         shown = "" if default in (None, inspect.Parameter.empty) else f"={_as_typed(default)}"
         entries[f"--{group}.{documented.arg_name}{shown}"] = " ".join(

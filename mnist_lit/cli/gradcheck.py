@@ -1,9 +1,9 @@
 """mnist-lit gradcheck [--model...]"""
 
+from mnist_lit.api.gradcheck import gradcheck
 from mnist_lit.cli.arguments import Parser
 from mnist_lit.core.text import table
 from mnist_lit.models.gradcheck import AUTOGRAD_TOLERANCE, DIFFERENCE_TOLERANCE
-from mnist_lit.runs.checking import gradcheck
 
 
 def main(argv: list[str]) -> int:

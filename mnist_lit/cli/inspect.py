@@ -4,11 +4,9 @@ import json
 from pathlib import Path
 from typing import get_args
 
+from mnist_lit.api.inspect import inspect
 from mnist_lit.cli.arguments import Parser, shape, truth
-from mnist_lit.core.output import checked_output, write_output
-from mnist_lit.report.inspection import Inspection
-from mnist_lit.sources.read import files_read
-from mnist_lit.sources.reading import LabelsFrom, Reading
+from mnist_lit.sources.reading import LabelsFrom
 
 
 def main(argv: list[str]) -> None:
@@ -18,7 +16,7 @@ def main(argv: list[str]) -> None:
     parser.add_argument("--preview", metavar="PNG", help="draw labelled images")
     parser.add_argument(
         "--data.image_shape",
-        dest="shape",
+        dest="image_shape",
         type=shape,
         metavar="[H,W]",
         help="if not square; for pictures, the working size",
@@ -44,14 +42,7 @@ def main(argv: list[str]) -> None:
         help="leave out pictures that cannot be read",
     )
     parser.add_reading_options()
-    args = parser.parse_args(argv)
-    inputs = (file for path in (args.data, args.labels) if path for file in files_read(path))
-    preview = args.preview and checked_output(args.preview, inputs)
-
-    names = ("prefix", "files", "labels_from", "skip_broken", "centre", "pixel_range")
-    options = {name: getattr(args, name) for name in names}
-    reading = Reading(args.label_column, args.shape, args.labels, **options)
-    inspection = Inspection(args.data, reading, bool(args.transpose))
-    print(json.dumps(inspection.facts(), indent=2) if args.json else inspection.text())
-    if preview:
-        write_output(preview, inspection.preview())
+    options = vars(parser.parse_args(argv))
+    as_json = options.pop("json")
+    inspection = inspect(**options)
+    print(json.dumps(inspection.description(), indent=2) if as_json else inspection)

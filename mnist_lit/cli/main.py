@@ -5,6 +5,7 @@ import sys
 from importlib import import_module
 from typing import NoReturn
 
+from mnist_lit import __version__
 from mnist_lit.cli import process, signals
 from mnist_lit.core.errors import UserError, require
 from mnist_lit.core.text import note, table
@@ -12,7 +13,7 @@ from mnist_lit.core.text import note, table
 COMMANDS = {
     "fit": "Train, then report accuracy on the test split",
     "tune": "Search for better settings on validation data, and test the winner once",
-    "audit": "List rows whose label is probably wrong, and copies",
+    "audit": "List images whose label is probably wrong, and copies",
     "test": "Report on a run again, or on other data",
     "predict": "Classify data files, pictures or a folder",
     "serve": "Serve a drawing pad and POST /predict, on this machine only",
@@ -30,6 +31,9 @@ def main(argv: list[str]) -> int:
         if not argv or argv[0] in ("-h", "--help"):
             commands = table([[f"  {name}", job] for name, job in COMMANDS.items()], left=2)
             print(f"usage: mnist-lit COMMAND [ARGS]\n\n{commands}\n\nEach command has --help.")
+            return 0
+        if argv[0] == "--version" or argv == ["fit", "--version"]:
+            print(f"mnist-lit {__version__}")
             return 0
         require(
             argv[0] in COMMANDS,
@@ -54,7 +58,13 @@ def run(argv: list[str] | None = None) -> NoReturn:
         is_exported = argv[:1] in (["predict"], ["serve"]) and any(
             word.lower().endswith(".onnx") for word in argv
         )
-        if argv and argv[0] in COMMANDS and argv[0] not in _WITHOUT_TORCH and not is_exported:
+        if (
+            argv
+            and argv[0] in COMMANDS
+            and argv[0] not in _WITHOUT_TORCH
+            and not is_exported
+            and "--version" not in argv
+        ):
             process.prepare_for_torch()
         status = main(argv)
     except BaseException:

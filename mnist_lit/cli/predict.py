@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from itertools import takewhile
 from pathlib import Path
 
+from mnist_lit.api.predict import is_exported, load
 from mnist_lit.cli.arguments import Parser
 from mnist_lit.core.errors import require
 from mnist_lit.core.output import checked_output, write_output
@@ -12,7 +13,6 @@ from mnist_lit.core.text import note
 from mnist_lit.report.sheet import draw_prediction
 from mnist_lit.report.tables import csv_text
 from mnist_lit.runs import folder
-from mnist_lit.runs.opening import is_exported, load
 from mnist_lit.runs.run import Run
 from mnist_lit.sources.read import files_read
 

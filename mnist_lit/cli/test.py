@@ -1,8 +1,8 @@
 """mnist-lit test RUN... [--data...]"""
 
+from mnist_lit.api.test import test
 from mnist_lit.cli.arguments import Parser
-from mnist_lit.cli.training import show, tending
-from mnist_lit.runs.testing import test
+from mnist_lit.cli.training import cli_callbacks, show
 
 
 def main(argv: list[str]) -> None:
@@ -17,4 +17,4 @@ def main(argv: list[str]) -> None:
     )
     parser.add_model_option()
     args, flags = parser.parse_known_args(argv)
-    show(test(*args.runs, *flags, model=args.model, **tending()))
+    show(test(*args.runs, *flags, model=args.model, **cli_callbacks()))

@@ -1,8 +1,8 @@
 """mnist-lit tune [DATA] [--trials N] [--minutes M] [OVERRIDES]"""
 
+from mnist_lit.api.tune import DEFAULT_TRIALS, tune
 from mnist_lit.cli.arguments import Parser, truth
-from mnist_lit.cli.training import show, tending
-from mnist_lit.runs.tuning import DEFAULT_TRIALS, tune
+from mnist_lit.cli.training import cli_callbacks, show
 
 
 def main(argv: list[str]) -> None:
@@ -22,4 +22,4 @@ def main(argv: list[str]) -> None:
     )
     parser.add_argument("--ckpt_path", metavar="RUN", help="go on with a search")
     options, overrides = parser.parse_with_overrides(argv)
-    show(tune(*overrides, **options, **tending()))
+    show(tune(*overrides, **options, **cli_callbacks()))

@@ -26,7 +26,7 @@ def spreadsheet_text(text: str) -> str:
     return f"'{text}" if formula and not _PLAIN_NUMBER.fullmatch(text) else text
 
 
-def listing(items: Sequence[str], most: int = 5) -> str:
+def quoted(items: Sequence[str], most: int = 5) -> str:
     """Quote the first few items for a message."""
     shown = ", ".join(repr(item[:40]) for item in items[:most])
     return shown if len(items) <= most else f"{shown} and {len(items) - most} more"

@@ -1,21 +1,53 @@
-"""What every data module shares: its options and its loaders."""
+"""What every data module shares: its options, its splits and its loaders."""
 
 import itertools
+from abc import ABC, abstractmethod
 from dataclasses import replace
+from typing import Any, TypedDict
 
+import numpy as np
 import torch
+from lightning.pytorch import LightningDataModule
 
-from mnist_lit.core.errors import require
-from mnist_lit.data.augment import Augmentation
+from mnist_lit.core.errors import UserError, require
+from mnist_lit.data.augmentation import AUGMENTATIONS, Augmentation
 from mnist_lit.data.batches import Batches
-from mnist_lit.data.split_data import SplitData
+from mnist_lit.data.dataset import Dataset, Part, SplitName, SplitOptions
 from mnist_lit.data.splits import Split
+from mnist_lit.formats.image_format import ImageFormat
+from mnist_lit.formats.image_set import Array, ImageSet, Scale
+from mnist_lit.formats.matching import match, match_training_data
 from mnist_lit.trainer_loop import position
 
 _EVALUATION_VALUES = 2**19  # In one batch. More than elsewhere, since the Trainer pays for each.
 
 
-class ImageDataModule(SplitData):
+class DataOptions(TypedDict, total=False):
+    """The options that a subclass passes on to ImageDataModule."""
+
+    batch_size: int
+    val_fraction: float
+    split_seed: int
+    shift: float
+    rotate: float
+    zoom: float
+    shear: float
+    elastic: float
+    flip: bool
+    test_each_epoch: bool
+    erase: float
+    gamma: float
+    balance: bool
+    choose_epoch: bool
+    fold: tuple[int, int] | None
+
+
+class ImageDataModule(LightningDataModule, ABC):
+    # Subclasses that read users' files make these options.
+    pixel_range: Scale | None = None
+    transpose: bool | None = None
+    centre: bool | None = None
+
     def __init__(
         self,
         batch_size: int = 128,
@@ -37,55 +69,194 @@ class ImageDataModule(SplitData):
         """Images held compactly on the device, and cut into batches by index.
 
         Args:
-            batch_size: Training rows in a batch, for each process.
-            val_fraction: Share of each class held out for validation. 0 trains on every row.
+            batch_size: Training images in a batch, for each process.
+            val_fraction: Share of each class held out for validation. 0 trains on every image.
             split_seed: Seed of the validation split. The run's seed does not move it.
-            shift: Move training images by up to this many pixels.
-            rotate: Turn training images by up to this many degrees.
-            zoom: Stretch each axis of training images by up to this share.
-            shear: Slant training images by up to this many pixels a row.
-            elastic: Bend training images smoothly, by this many pixels (root mean square).
-            flip: Mirror half of the training images left to right.
+            shift: Augmentation: move training images by up to this many pixels.
+            rotate: Augmentation: turn training images by up to this many degrees.
+            zoom: Augmentation: stretch each axis of training images by up to this share.
+            shear: Augmentation: slant training images by up to this many pixels a row.
+            elastic: Augmentation: bend training images by this many pixels (root mean square).
+            flip: Augmentation: mirror half of the training images left to right.
             test_each_epoch: Also show test accuracy after each epoch. It selects nothing.
-            erase: Cover a square of each training image, with this share of its side.
-            gamma: Raise training pixels to a power between exp(-gamma) and exp(gamma).
+            erase: Augmentation: cover a square of each training image, with this share of its side.
+            gamma: Augmentation: raise pixels to a power between exp(-gamma) and exp(gamma).
             balance: Draw each class equally often in training.
             choose_epoch: Keep the epoch that is best on validation data, and not just the last.
             fold: [k, K] sets fold k, from 0, of K aside. --folds does this for each in turn.
         """
-        super().__init__(val_fraction, split_seed, fold)
+        super().__init__()
         require(batch_size > 0, f"data.batch_size must be 1 or more, not {batch_size}.")
-        self.batch_size = batch_size
-        self.augmentation = Augmentation(shift, rotate, zoom, shear, elastic, flip, erase, gamma)
-        self.test_each_epoch = test_each_epoch
-        self.balance = balance
-        self.choose_epoch = choose_epoch
-        self.has_own_seed = False  # Otherwise it is the global seed at the start of `fit`.
+        require(0 <= val_fraction < 1, "data.val_fraction must be at least 0 and under 1.")
+        require(split_seed >= 0, "data.split_seed must be 0 or more.")
+        require(not fold or 0 <= fold[0] < fold[1], "data.fold must be [k,K], with 0 <= k < K.")
+        self.batch_size, self.val_fraction, self.split_seed = batch_size, val_fraction, split_seed
+        self.shift, self.rotate, self.zoom, self.shear = shift, rotate, zoom, shear
+        self.elastic, self.flip, self.erase, self.gamma = elastic, flip, erase, gamma
+        self.augmentation  # noqa: B018  It checks those.
+        self.test_each_epoch, self.balance, self.choose_epoch = (
+            test_each_epoch,
+            balance,
+            choose_epoch,
+        )
+        self.fold = fold and (fold[0], fold[1])
+        self.dataset = Dataset(self.read)
+        self.seed: int | None = None  # By default, the global seed when `fit` starts.
+        self.hides_test = False  # For jobs that choose something.
+        self._format: ImageFormat | None = None  # A model's, in place of the data's own.
+        self._trained_format: ImageFormat | None = None  # One that came from this training data.
+        self._keeps_copies_together = True
+
+    @abstractmethod
+    def read(self, part: Part) -> ImageSet | None: ...
+
+    @property
+    def augmentation(self) -> Augmentation:
+        return Augmentation(**{name: getattr(self, name) for name in AUGMENTATIONS})
+
+    # The format and the splits.
+
+    @property
+    def image_format(self) -> ImageFormat:
+        """The one that this module was handed, or else that of its training data."""
+        return self._format or self._format_of_training_data()
+
+    def use_format(self, image_format: ImageFormat, is_from_this_data: bool = False) -> None:
+        """Serve images as a model expects them."""
+        self._format = image_format
+        self._trained_format = image_format if is_from_this_data else self._trained_format
+
+    def _format_of_training_data(self) -> ImageFormat:
+        images, options = self.dataset.train, (self.pixel_range, bool(self.transpose), self.centre)
+        key = "format", self._split_options
+        return self.dataset.cached(
+            key, lambda: ImageFormat.of(images, self.indices["train"], *options)
+        )
+
+    @property
+    def test_images(self) -> ImageSet | None:
+        return None if self.hides_test else self.dataset.images("test")
+
+    @property
+    def has_test_labels(self) -> bool:
+        return self.test_images is not None and self.test_images.labels is not None
+
+    @property
+    def has_own_validation(self) -> bool:
+        """Whether validation images are given, and not held out of the training data."""
+        return False
+
+    @property
+    def indices(self) -> dict[SplitName, Array]:
+        return self.dataset.indices(self._split_options)
+
+    @property
+    def _split_options(self) -> SplitOptions:
+        fraction = 0 if self.has_own_validation else self.val_fraction
+        return SplitOptions(fraction, self.split_seed, self.fold, self._keeps_copies_together)
+
+    def split(self, name: SplitName) -> Split:
+        """A split in the model's format, on the Trainer's device."""
+        require(name != "test" or self.has_test_labels, "there are no test labels to test on.")
+        if name == "test" or (name == "val" and self.has_own_validation):
+            return self.whole("test" if name == "test" else "val")
+        whole = self.whole("train")
+        return whole.only(torch.from_numpy(self.indices[name]).to(whole.indices.device))
+
+    def whole(self, part: Part) -> Split:
+        """All images of one source."""
+        images, image_format = self.dataset.images(part), self.image_format
+        if images is None:
+            raise UserError(f"there is no {part} data. Name it with --data.{part}.")
+        device = self.trainer.strategy.root_device if self.trainer else torch.device("cpu")
+
+        def prepared() -> Split:
+            if part == "train" and (
+                image_format == self._trained_format
+                or image_format == self._format_of_training_data()
+            ):
+                matched = match_training_data(images, image_format)
+            else:
+                matched = match(images, image_format, self.pixel_range, self.transpose)
+            indices = np.arange(len(images))
+            labels = indices * 0 if images.labels is None else image_format.class_indices(images)
+            pixels = torch.from_numpy(np.require(matched.pixels, requirements="W"))
+            tensors = torch.from_numpy(labels), torch.from_numpy(indices)
+            return Split(pixels, matched.scale, *tensors, images, matched.notes).to(device)
+
+        return self.dataset.cached(("split", part, image_format, device), prepared)
+
+    def check(self) -> None:
+        """Read every source now, so that a fault in the test file does not cost a training run."""
+        self.split("train"), self.split("val")
+        batches = len(self.test_dataloader()) if self.has_test_labels else 0
+        limit = getattr(self.trainer, "limit_test_batches", 0)
+        require(
+            not 0 < limit * batches < 1,
+            f"trainer.limit_test_batches of {limit} leaves none of the {batches} batches.",
+        )
+        require(
+            bool(batches) or not self.test_each_epoch,
+            "data.test_each_epoch needs labelled test data.",
+        )
+
+    # Resuming.
+
+    def state_dict(self) -> dict[str, Any]:
+        parts: list[Part] = ["train", "val"] if self.has_own_validation else ["train"]
+        fingerprint = "".join(self.dataset.fingerprint(part, self.image_format) for part in parts)
+        return {
+            "seed": self.seed,
+            "fingerprint": fingerprint,
+            "copies_together": self._keeps_copies_together,
+        }
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self._keeps_copies_together = state_dict.get("copies_together", False)
+        if self.trainer is not None and self.trainer.state.fn == "fit":
+            self._restore(state_dict, self.image_format)
+            self.seed = state_dict["seed"]
+
+    def restore_from(self, checkpoint: dict[str, Any]) -> None:
+        """From the checkpoint of a run, whatever data module of these files wrote it."""
+        states = (v for v in checkpoint.values() if isinstance(v, dict) and "fingerprint" in v)
+        self._restore(
+            next(states, {}), ImageFormat.from_dict(checkpoint["mnist_lit"]["image_format"])
+        )
+
+    def _restore(self, state: dict[str, Any], image_format: ImageFormat) -> None:
+        """Take a stored model's format and split, or refuse if its training data has changed."""
+        self._keeps_copies_together = state.get("copies_together", False)
+        self.use_format(image_format)
+        require(
+            state.get("fingerprint") == self.state_dict()["fingerprint"],
+            f"{self.dataset.train.path} is not the training data of the run: its images or labels "
+            "have changed. Restore it, or start a new run.",
+        )
+        self.use_format(image_format, is_from_this_data=True)
+
+    def share_data_of(self, other: "ImageDataModule") -> None:
+        """Use what a module of the same files has read, and divide it by the same rule."""
+        self.dataset, self._keeps_copies_together = other.dataset, other._keeps_copies_together
+
+    # The loaders.
 
     def setup(self, stage: str) -> None:
-        if stage == "fit":
-            seed = self.seed if self.has_own_seed else torch.initial_seed()
-            self.seed = self.trainer.strategy.broadcast(seed) if self.trainer else seed
-            self.check()
-            if self.has_test_labels:
-                batches = len(self.test_dataloader())
-                share = getattr(self.trainer, "limit_test_batches", 0)
-                require(
-                    not 0 < share * batches < 1,
-                    f"trainer.limit_test_batches of {share} leaves none of the {batches} batches.",
-                )
-            require(
-                self.has_test_labels or not self.test_each_epoch,
-                "data.test_each_epoch needs labelled test data.",
-            )
+        if stage == "fit" and self.trainer:
+            self.seed = self.trainer.strategy.broadcast(self._seed)
+
+    @property
+    def _seed(self) -> int:
+        return torch.initial_seed() if self.seed is None else self.seed
 
     def train_dataloader(self) -> Batches:
+        self.check()
         trainer, style = self.trainer, self.image_format.style
         repeat_batches = getattr(trainer, "overfit_batches", 0) > 0
         passes = itertools.count()  # Outside a Trainer, each pass is the next epoch.
         return replace(
             self._batches(self.split("train"), self.batch_size),
-            seed=self.seed,
+            seed=self._seed,
             shuffle=not repeat_batches,
             balance=self.balance,
             augmentation=self.augmentation,
@@ -110,16 +281,16 @@ class ImageDataModule(SplitData):
     def batches_of(self, split: Split, limit: float = 1.0) -> Batches:
         """For evaluation. A Trainer's `limit` counts batches of the size that the user chose."""
         limited = isinstance(limit, int) or limit < 1
-        large = max(self.batch_size, self.image_format.rows_at_once(_EVALUATION_VALUES))
+        large = max(self.batch_size, self.image_format.images_at_once(_EVALUATION_VALUES))
         return self._batches(split, self.batch_size if limited else large)
 
-    def validation_rows(self) -> Split:
+    def validation_samples(self) -> Split:
         """Those that the Trainer's `limit_val_batches` leaves."""
         split = self.split("val")
         limit = getattr(self.trainer, "limit_val_batches", 1.0)
         loader = self.batches_of(split, limit)
         batches = limit if isinstance(limit, int) else int(limit * len(loader))
-        return split.only(split.rows[: batches * loader.batch_size * loader.processes])
+        return split.only(split.indices[: batches * loader.batch_size * loader.processes])
 
     def _batches(self, split: Split, batch_size: int) -> Batches:
         if (trainer := self.trainer) is None:

@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 
 from mnist_lit.data import seeds
-from mnist_lit.data.augment import Augmentation
-from mnist_lit.data.splits import Rows
+from mnist_lit.data.augmentation import Augmentation
+from mnist_lit.data.splits import Samples
 
 Batch = tuple[Tensor, Tensor]  # Images (n, C, H, W) in 0..1, and labels (n,).
-# Rows are distorted a block at a time. A CPU wants the block in its cache,
+# Images are augmented a block at a time. A CPU wants the block in its cache,
 # and an accelerator wants few launches.
 _CPU_BLOCK_PIXELS = 2**20
 _ACCELERATOR_BLOCK_PIXELS = 2**24
@@ -20,12 +20,12 @@ _ACCELERATOR_BLOCK_PIXELS = 2**24
 
 @dataclass(eq=False)
 class Batches:
-    """A loader. Process `rank` of `processes` gets every `processes`-th row of a global batch.
+    """A loader. Process `rank` of `processes` gets every `processes`-th image of a global batch.
 
-    No row is repeated to even the shares out, so a last batch can be short, or even empty.
+    No image is repeated to even the shares out, so a last batch can be short, or even empty.
     """
 
-    split: Rows
+    split: Samples
     batch_size: int
     rank: int = 0
     processes: int = 1
@@ -50,13 +50,13 @@ class Batches:
 
 
 class Epoch:
-    """One pass over the rows."""
+    """One pass over the images."""
 
-    latest: Rows  # What `next_batches` last gave.
+    latest: Samples  # What `next_batches` last gave.
 
     def __init__(self, loader: Batches, epoch: int, batch: int) -> None:
         self.loader, self.epoch, self.batch = loader, epoch, batch
-        pixels, self.order = loader.split.pixels, loader.split.rows
+        pixels, self.order = loader.split.pixels, loader.split.indices
         if loader.shuffle:
             generator = torch.Generator().manual_seed(
                 seeds.mixed(loader.seed, seeds.SHUFFLE, epoch)
@@ -69,7 +69,7 @@ class Epoch:
         block_pixels = _CPU_BLOCK_PIXELS if pixels.is_cpu else _ACCELERATOR_BLOCK_PIXELS
         batch_pixels = loader.batch_size * loader.processes * pixels[0].numel()
         self.block_batches = max(1, block_pixels // batch_pixels)
-        self._distorted: tuple[int, Rows] | None = None
+        self._augmented: tuple[int, Samples] | None = None
 
     @property
     def most_at_once(self) -> int:
@@ -78,41 +78,41 @@ class Epoch:
             return len(self.loader) - self.batch
         return self.block_batches - self.batch % self.block_batches
 
-    def next_batches(self, count: int) -> Rows:
+    def next_batches(self, count: int) -> Samples:
         loader, first = self.loader, self.batch
         self.batch += count
         if not loader.augmentation:
-            self.latest = loader.split.only(self._mine(self._global_rows(first, count)))
+            self.latest = loader.split.only(self._mine(self._global_indices(first, count)))
             return self.latest
         block, offset = divmod(first, self.block_batches)
-        if self._distorted is None or self._distorted[0] != block:
-            self._distorted = None  # Freed first, so that the new block can reuse its warm memory.
-            self._distorted = block, self._distort(block)
-        rows, size = self._distorted[1], loader.batch_size
-        self.latest = rows.only(rows.rows[offset * size : (offset + count) * size])
+        if self._augmented is None or self._augmented[0] != block:
+            self._augmented = None  # Freed first, so that the new block can reuse its warm memory.
+            self._augmented = block, self._augment(block)
+        samples, size = self._augmented[1], loader.batch_size
+        self.latest = samples.only(samples.indices[offset * size : (offset + count) * size])
         return self.latest
 
-    def _global_rows(self, first: int, count: int) -> Tensor:
+    def _global_indices(self, first: int, count: int) -> Tensor:
         size = self.loader.batch_size * self.loader.processes
         return self.order[first * size : (first + count) * size]
 
-    def _mine(self, rows: Tensor) -> Tensor:
-        return rows[self.loader.rank :: self.loader.processes]
+    def _mine(self, indices: Tensor) -> Tensor:
+        return indices[self.loader.rank :: self.loader.processes]
 
-    def _distort(self, block: int) -> Rows:
+    def _augment(self, block: int) -> Samples:
         loader = self.loader
-        rows = self._global_rows(block * self.block_batches, self.block_batches)
-        images, labels = loader.split.only(self._mine(rows)).gather()
+        indices = self._global_indices(block * self.block_batches, self.block_batches)
+        images, labels = loader.split.only(self._mine(indices)).gather()
         if len(images):
             generator = torch.Generator(images.device)
             generator.manual_seed(seeds.mixed(loader.seed, seeds.AUGMENT, self.epoch, block))
-            draws = self._mine(loader.augmentation.draw(len(rows), generator))
+            draws = self._mine(loader.augmentation.draw(len(indices), generator))
             images = loader.augmentation.apply(images, draws, loader.blank_background)
-        return Rows(images, (0, 1), labels, torch.arange(len(images), device=images.device))
+        return Samples(images, (0, 1), labels, torch.arange(len(images), device=images.device))
 
 
 def _balanced_order(labels: Tensor, generator: torch.Generator) -> Tensor:
-    """As many draws as rows. Each picks a class, and then one of its rows."""
+    """As many draws as images. Each picks a class, and then one of its images."""
     counts, by_class = labels.unique(return_counts=True)[1], labels.argsort(stable=True)
     classes = torch.randperm(len(labels), generator=generator) % len(counts)
     ranks = torch.randint(2**40, (len(labels),), generator=generator) % counts[classes]

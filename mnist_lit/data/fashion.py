@@ -7,14 +7,16 @@ from contextlib import redirect_stdout
 from dataclasses import replace
 from http.client import HTTPException
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 from platformdirs import user_cache_path
 
 from mnist_lit.core.errors import UserError
+from mnist_lit.core.signatures import spelled_out
 from mnist_lit.core.text import note
+from mnist_lit.data.base import DataOptions
+from mnist_lit.data.dataset import Part
 from mnist_lit.data.idx_modules import IDXFolder
-from mnist_lit.data.split_data import Part
 from mnist_lit.formats.image_format import ImageFormat
 from mnist_lit.formats.image_set import ImageSet
 from mnist_lit.sources.idx import find_splits
@@ -25,8 +27,9 @@ TORCHVISION_FOLDER = Path("FashionMNIST/raw")
 _TIMEOUT_SECONDS = 5
 
 
+@spelled_out(IDXFolder)
 class FashionMNISTDataModule(IDXFolder):
-    def __init__(self, root: str | Path | None = None, **options: Any) -> None:
+    def __init__(self, root: str | Path | None = None, **options: Unpack[DataOptions]) -> None:
         """Zalando's pictures of clothes.
 
         Args:
@@ -40,18 +43,18 @@ class FashionMNISTDataModule(IDXFolder):
         self.files()
 
     def files(self) -> dict[str, Path]:
-        home = (self.root or user_cache_path("mnist-lit")) / TORCHVISION_FOLDER
-        usual = ["data" / TORCHVISION_FOLDER, DEBIAN_FOLDER, home]
-        if not (files := whole_set_in([home, self.root] if self.root else usual)):
-            _download(home)
-        return files or find_splits(home, depth=0)
+        target = (self.root or user_cache_path("mnist-lit")) / TORCHVISION_FOLDER
+        usual = ["data" / TORCHVISION_FOLDER, DEBIAN_FOLDER, target]
+        if not (files := whole_set_in([target, self.root] if self.root else usual)):
+            _download(target)
+        return files or find_splits(target, depth=0)
 
     def read(self, part: Part) -> ImageSet | None:
         images = super().read(part)
         return images and _with_class_names(images)
 
-    def own_format(self) -> ImageFormat:
-        return replace(super().own_format(), numbered=True)
+    def _format_of_training_data(self) -> ImageFormat:
+        return replace(super()._format_of_training_data(), numbered=True)
 
 
 def whole_set_in(folders: list[Path]) -> dict[str, Path] | None:

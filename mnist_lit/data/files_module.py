@@ -2,17 +2,29 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
-from mnist_lit.core.errors import UserError, require
-from mnist_lit.data.base import ImageDataModule
-from mnist_lit.data.split_data import Part
+from mnist_lit.core.errors import require
+from mnist_lit.core.signatures import spelled_out
+from mnist_lit.data.base import DataOptions, ImageDataModule
+from mnist_lit.data.dataset import Part
 from mnist_lit.formats.image_format import ImageFormat
 from mnist_lit.formats.image_set import ImageSet
 from mnist_lit.sources.read import pick, read_images, read_parts
 from mnist_lit.sources.reading import LabelsFrom, Parts, Reading
 
+_READING_OPTIONS = (
+    "prefix",
+    "files",
+    "labels_from",
+    "skip_broken",
+    "centre",
+    "pixel_range",
+    "like",
+)
 
+
+@spelled_out(ImageDataModule)
 class FilesDataModule(ImageDataModule):
     def __init__(
         self,
@@ -31,7 +43,7 @@ class FilesDataModule(ImageDataModule):
         labels_from: LabelsFrom | None = None,
         skip_broken: bool = False,
         centre: bool | None = None,
-        **options: Any,
+        **options: Unpack[DataOptions],
     ) -> None:
         """Images from tables, arrays, IDX files or folders of pictures.
 
@@ -43,7 +55,7 @@ class FilesDataModule(ImageDataModule):
             image_shape: [height, width] of a table's images, or the size to bring pictures to.
             pixel_range: [low, high] of the files' scale. By default it is found.
             transpose: The files hold each image column by column, as EMNIST does.
-            val: Validation data, in place of rows held out of the training data.
+            val: Validation data, in place of images held out of the training data.
             labels: A file of the training data's labels.
             val_labels: A file of the validation data's labels.
             test_labels: A file of the test data's labels.
@@ -56,59 +68,51 @@ class FilesDataModule(ImageDataModule):
         """
         super().__init__(**options)
         require(min(image_shape or [1]) > 0, "data.image_shape must be two positive numbers.")
-        self.sources: dict[str, Any] = {"train": train, "val": val, "test": test}
-        self.label_files = {"train": labels, "val": val_labels, "test": test_labels}
-        size = image_shape and (image_shape[0], image_shape[1])
+        # From Python, these may also be arrays, DataFrames or data sets.
+        self.train: Any = train
+        self.val: Any = val
+        self.test: Any = test
+        self.labels, self.val_labels, self.test_labels = labels, val_labels, test_labels
+        self.label_column, self.prefix, self.transpose = label_column, prefix, transpose
+        self.image_shape = image_shape and (image_shape[0], image_shape[1])
         self.pixel_range = pixel_range and (pixel_range[0], pixel_range[1])
-        self.transpose, self.centre = transpose, centre
-        self.reading = Reading(
-            label_column,
-            size,
-            prefix=prefix,
-            files=files,
-            labels_from=labels_from,
-            skip_broken=skip_broken,
-            centre=centre,
-            pixel_range=self.pixel_range,
-        )
+        self.files, self.labels_from = files, labels_from
+        self.skip_broken, self.centre = skip_broken, centre
+        self.like: ImageFormat | None = None  # Another model, whose size and colours pictures get.
 
     @property
     def has_own_validation(self) -> bool:
-        return self.sources["val"] is not None or "val" in self._training_parts
-
-    def read_like(self, image_format: ImageFormat) -> None:
-        reading = replace(self._reading("train", None), like=image_format)
-        self.cached("parts", lambda: read_parts(self.sources["train"], reading))
+        return self.val is not None or "val" in self._training_parts
 
     def read(self, part: Part) -> ImageSet | None:
         if part == "train":
             return pick(self._training_parts, "train")
-        if self.sources[part] is None:
-            has_parts = self.sources["train"] is not None and len(self._training_parts) > 1
+        if (source := getattr(self, part)) is None:
+            has_parts = self.train is not None and len(self._training_parts) > 1
             return self._training_parts.get(part) if has_parts else None
-        reading = self._reading(part, self.known_format or self._layout_so_far())
-        return read_images(self.sources[part], replace(reading, labels="optional"), part)
+        is_known = self._format or self.train is not None
+        trained = self.image_format.centring(self.centre) if is_known else None
+        return read_images(source, replace(self._reading(part, trained), labels="optional"), part)
 
     @property
     def _training_parts(self) -> Parts:
-        if self.sources["train"] is None:
-            raise UserError("name the training data, as DATA or with --data.train=FILE.")
-        return self.cached(
-            "parts",
-            lambda: read_parts(self.sources["train"], self._reading("train", self.remembered)),
+        require(
+            self.train is not None, "name the training data, as DATA or with --data.train=FILE."
+        )
+        return self.dataset.cached(
+            "parts", lambda: read_parts(self.train, self._reading("train", self._format))
         )
 
-    def _layout_so_far(self) -> ImageFormat | None:
-        return None if self.sources["train"] is None else self.training_format
-
     def _reading(self, part: Part, trained: ImageFormat | None) -> Reading:
-        file = self.label_files[part]
-        others = [s for p, s in self.sources.items() if p != part and isinstance(s, str | Path)]
-        return replace(
-            self.reading,
-            trained=trained if part == "train" else trained and trained.centring(self.centre),
-            labels_file=Path(file).expanduser() if file else None,
-            other_sources=tuple(Path(source).expanduser() for source in others),
+        file = getattr(self, "labels" if part == "train" else f"{part}_labels")
+        others = [getattr(self, other) for other in ("train", "val", "test") if other != part]
+        return Reading(
+            self.label_column,
+            self.image_shape,
+            Path(file).expanduser() if file else None,
+            trained=trained,
+            other_sources=tuple(Path(s).expanduser() for s in others if isinstance(s, str | Path)),
+            **{name: getattr(self, name) for name in _READING_OPTIONS},
         )
 
 

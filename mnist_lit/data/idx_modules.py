@@ -3,13 +3,14 @@
 from abc import abstractmethod
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
 from mnist_lit.core.errors import require
-from mnist_lit.data.base import ImageDataModule
-from mnist_lit.data.split_data import Part
+from mnist_lit.core.signatures import spelled_out
+from mnist_lit.data.base import DataOptions, ImageDataModule
+from mnist_lit.data.dataset import Part
 from mnist_lit.formats.image_set import ImageSet
 from mnist_lit.sources.idx import BUNDLED_MNIST, find_splits, read_idx
 
@@ -25,11 +26,12 @@ class IDXFolder(ImageDataModule):
 
     @property
     def has_own_validation(self) -> bool:
-        return self.cached("has val", lambda: "val" in self.files())
+        return self.dataset.cached("has val", lambda: "val" in self.files())
 
 
+@spelled_out(ImageDataModule)
 class MNISTDataModule(IDXFolder):
-    def __init__(self, *args: Any, drawn: int = 0, **options: Any) -> None:
+    def __init__(self, *args: Any, drawn: int = 0, **options: Unpack[DataOptions]) -> None:
         """MNIST's handwritten digits, which ship with the package.
 
         Args:
@@ -57,6 +59,7 @@ class MNISTDataModule(IDXFolder):
         return find_splits(BUNDLED_MNIST)
 
 
+@spelled_out(ImageDataModule)
 class IDXDataModule(IDXFolder):
     def __init__(
         self,
@@ -64,7 +67,7 @@ class IDXDataModule(IDXFolder):
         prefix: str | None = None,
         pixel_range: tuple[float, float] | None = None,
         transpose: bool | None = None,
-        **options: Any,
+        **options: Unpack[DataOptions],
     ) -> None:
         """Any folder of IDX files, such as KMNIST or EMNIST.
 

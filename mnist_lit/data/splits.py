@@ -1,4 +1,4 @@
-"""A split's tensors, and the seeded choice of its rows."""
+"""A split's tensors, and the seeded choice of its images."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -12,50 +12,52 @@ from mnist_lit.formats.image_set import Array, ImageSet, Scale, to_unit
 
 
 @dataclass(frozen=True)
-class Rows:
+class Samples:
     """Images that have not been gathered yet."""
 
-    pixels: Tensor  # (all rows of the source, C, H, W), upright and as compact as in the source
+    pixels: Tensor  # (all of the source, C, H, W), upright and as compact as in the source
     scale: Scale
-    labels: Tensor  # (all rows of the source,)
-    rows: Tensor  # (N,) the rows that are meant
+    labels: Tensor  # (all of the source,)
+    indices: Tensor  # (N,) the images that are meant
 
     def __len__(self) -> int:
-        return len(self.rows)
+        return len(self.indices)
 
     def to(self, device: torch.device) -> Self:
-        pixels, labels, rows = (t.to(device) for t in (self.pixels, self.labels, self.rows))
-        return replace(self, pixels=pixels, labels=labels, rows=rows)
+        pixels, labels, indices = (t.to(device) for t in (self.pixels, self.labels, self.indices))
+        return replace(self, pixels=pixels, labels=labels, indices=indices)
 
-    def only(self, rows: Tensor) -> Self:
-        return replace(self, rows=rows)
+    def only(self, indices: Tensor) -> Self:
+        return replace(self, indices=indices)
 
     def sample(self, values: int) -> Self:
-        """Rows of all classes, with no more than about so many values together."""
-        by_class = self.rows[self.labels[self.rows].argsort(stable=True)]
+        """Images of all classes, with no more than about so many values together."""
+        by_class = self.indices[self.labels[self.indices].argsort(stable=True)]
         return self.only(by_class[:: 1 + len(self) * self.pixels[0].numel() // values])
 
-    def places_in(self, known: "Rows") -> Array:
-        """(N,) for each image, its place among `known`, or else -1."""
+    def indices_in(self, known: "Samples") -> Array:
+        """(N,) for each image, its index among `known`, or else -1."""
         return rows_in(known._as_stored(), self._as_stored())
 
     def _as_stored(self) -> tuple[Array, Scale]:
-        pixels = self.pixels if len(self) == len(self.pixels) else self.pixels[self.rows]
+        pixels = self.pixels if len(self) == len(self.pixels) else self.pixels[self.indices]
         return pixels.cpu().numpy(), self.scale
 
     def gather(self) -> tuple[Tensor, Tensor]:
         """Images (N, C, H, W) in 0..1, and labels (N,)."""
-        return to_unit(self.pixels.index_select(0, self.rows), self.scale), self.labels[self.rows]
+        return to_unit(self.pixels.index_select(0, self.indices), self.scale), self.labels[
+            self.indices
+        ]
 
 
 @dataclass(frozen=True)
-class Split(Rows):
+class Split(Samples):
     source: ImageSet
     notes: tuple[str, ...] = ()  # What was converted.
 
 
 def stratified_split(labels: Array, copies: Array, fraction: float, seed: int) -> Array:
-    """(N,) which rows are held out. Every class keeps a row, and copies follow their first."""
+    """(N,) which images are held out. Every class keeps one, and copies follow their first."""
     firsts, group = np.unique(copies, return_inverse=True)
     by_class, counts = _shuffled_by_class(labels[firsts], seed)
     # Rounding the running total keeps the whole at `fraction` even where classes are tiny.
@@ -67,7 +69,7 @@ def stratified_split(labels: Array, copies: Array, fraction: float, seed: int) -
 
 
 def stratified_folds(labels: Array, copies: Array, count: int, seed: int) -> Array:
-    """(N,) each row's fold. Each class is dealt round, and copies follow their first."""
+    """(N,) each image's fold. Each class is dealt round, and copies follow their first."""
     firsts, group = np.unique(copies, return_inverse=True)
     folds = np.empty(len(firsts), np.int64)
     folds[_shuffled_by_class(labels[firsts], seed)[0]] = np.arange(len(firsts)) % count

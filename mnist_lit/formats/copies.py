@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mnist_lit.formats.image_set import Array, Scale, to_unit
+from mnist_lit.formats.image_set import Array, Scale, in_blocks, to_unit
 
 
 def first_copies(pixels: Array) -> Array:
@@ -23,7 +23,7 @@ def rows_in(known: tuple[Array, Scale], others: tuple[Array, Scale]) -> Array:
 def _digests(pixels: Array, scale: Scale | None = None) -> Array:
     """(N,) 64 bits an image. With a scale, images are compared at 256 levels."""
     digests: list[int] = []
-    for block in np.array_split(pixels, 1 + pixels.size // 2**22):
+    for block in in_blocks(pixels):
         if scale is not None:
             block = (255 * to_unit(block, scale)).round().astype(np.int16)
         digests += (hash(image.tobytes()) for image in block)

@@ -7,8 +7,8 @@ from typing import Any, Self
 import numpy as np
 
 from mnist_lit.core.errors import UserError
-from mnist_lit.core.text import listing
-from mnist_lit.formats.image_set import Arrangement, Array, ImageSet, Scale, spread_rows, to_unit
+from mnist_lit.core.text import quoted
+from mnist_lit.formats.image_set import Arrangement, Array, ImageSet, Scale, spaced_indices, to_unit
 from mnist_lit.formats.labels import value_of
 from mnist_lit.formats.preprocessing import Depth, Method, Preprocessing
 from mnist_lit.formats.scales import training_scale
@@ -48,9 +48,9 @@ class ImageFormat:
         pixels, labels = images.pixels, images.labels
         codes = labels.codes if labels else np.zeros(len(images), int)
         pixels = pixels.swapaxes(2, 3) if transposed else pixels
-        sample = to_unit(pixels[spread_rows(pixels, rows)], scale)
+        sample = to_unit(pixels[spaced_indices(pixels, rows)], scale)
         # Some files count through the classes again and again, and every nth row misses most.
-        of_each = spread_rows(pixels, rows[np.argsort(codes[rows], kind="stable")])
+        of_each = spaced_indices(pixels, rows[np.argsort(codes[rows], kind="stable")])
         if read_as := images.picture_format:
             style, preprocessing = (
                 read_as.style,
@@ -104,12 +104,7 @@ class ImageFormat:
     def shape(self) -> tuple[int, int, int]:
         return self.channels, self.height, self.width
 
-    @property
-    def dimensions(self) -> tuple[int, ...]:
-        """All that a network's size depends on."""
-        return *self.shape, len(self.class_names)
-
-    def rows_at_once(self, values: int = 2**18) -> int:
+    def images_at_once(self, values: int = 2**18) -> int:
         """How many images to evaluate together, so that pixels and logits stay in the cache."""
         return max(1, values // max(math.prod(self.shape), len(self.class_names)))
 
@@ -145,8 +140,8 @@ class ImageFormat:
         if unseen := [name for name, index in zip(names, found, strict=True) if index is None]:
             raise UserError(
                 f"{images.path}: {images.place(images.labels.first_row(unseen[0]))} has a label "
-                f"unseen in training: {listing(unseen)}. The classes are "
-                f"{listing(self.class_names, 12)}."
+                f"unseen in training: {quoted(unseen)}. The classes are "
+                f"{quoted(self.class_names, 12)}."
             )
         return np.array(found, np.int64)[images.labels.codes]
 

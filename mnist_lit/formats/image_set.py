@@ -120,7 +120,12 @@ def to_unit(pixels: Any, scale: Scale) -> Any:
     return images
 
 
-def spread_rows(pixels: Array, rows: Array | None = None, size: int = 2**21) -> Array:
-    """Rows for about `size` pixels, from all over a source that may be sorted."""
+def in_blocks(pixels: Array) -> list[Array]:
+    """Of about a million values, so that work on them in float32 takes little memory."""
+    return np.array_split(pixels, 1 + pixels.size // 2**20)[: len(pixels)]
+
+
+def spaced_indices(pixels: Array, rows: Array | None = None, size: int = 2**21) -> Array:
+    """Indices for about `size` pixels, from all over a source that may be sorted."""
     rows = np.arange(len(pixels)) if rows is None else rows
     return rows[:: max(1, min(len(rows) * pixels[0].size // size, len(rows) // 32))]

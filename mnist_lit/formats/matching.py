@@ -12,7 +12,7 @@ from mnist_lit.formats.image_set import (
     Scale,
     compact,
     size_text,
-    spread_rows,
+    spaced_indices,
     to_unit,
 )
 from mnist_lit.formats.scales import matching_scale
@@ -35,14 +35,14 @@ def match(
     if read_as := images.picture_format:  # They were read with the model's preprocessing.
         return Matched(
             _fitted(images, trained, trained.preprocessing.transposes or bool(transposed)),
-            read_as.signed_scale,
+            read_as.scale[::-1] if trained.inverted else read_as.scale,
         )
     is_turned = trained.transposed if transposed is None else transposed
     pixels, notes = _fitted(images, trained, is_turned), []
     if images.pixels.shape[1] != trained.channels:
         notes.append(f"its images were made {'grey' if trained.channels == 1 else 'colour'}")
 
-    sample = pixels[spread_rows(pixels, size=2**19)]
+    sample = pixels[spaced_indices(pixels, size=2**19)]
     is_inverted = _seems_inverted(sample, trained)
     mean = 1 - trained.mean if is_inverted else trained.mean
     low, high = matching_scale(images, sample, scale, trained.scale, mean, trained.std)

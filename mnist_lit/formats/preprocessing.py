@@ -5,7 +5,7 @@ from typing import Literal, Self
 
 import numpy as np
 
-from mnist_lit.formats.image_set import Array, Scale, to_unit
+from mnist_lit.formats.image_set import Array, Scale, in_blocks, to_unit
 from mnist_lit.formats.style import ImageStyle, corners, extents, mass_offsets
 
 Method = Literal["resize", "figure", "characters"]
@@ -48,7 +48,7 @@ class Preprocessing:
         resized: bool = False,
     ) -> Self:
         """One that leaves the training images (N, C, H, W) as they are. `centre` is the option."""
-        blocks = np.array_split(pixels, 1 + pixels.size // 2**20)
+        blocks = in_blocks(pixels)
         is_plain = style.kind != "scene"
         inverts = is_plain and not any(
             are_negatives(to_unit(corners(block), scale).mean(1), style).any() for block in blocks
@@ -79,7 +79,7 @@ class Preprocessing:
         if self.method == "resize":
             return ~(are_negatives(corners(images).mean(1), style) & self.inverts)
         figures = (1 - images if style.light_background else images).mean(1)
-        is_ready = (np.sort(corners(figures))[:, 1] <= 0.1) & (np.ptp(figures, (1, 2)) >= FLAT)
+        is_ready = stand_out(figures)
         if style.kind == "object":
             return np.asarray(is_ready)
         size, mass, _ = _geometry(figures)
@@ -88,6 +88,11 @@ class Preprocessing:
 
     def __str__(self) -> str:
         return _METHODS[self.method]
+
+
+def stand_out(figures: Array) -> Array:
+    """(n,) which images (n, H, W) show something on a background of 0."""
+    return np.asarray((np.sort(corners(figures))[:, 1] <= 0.1) & (np.ptp(figures, (1, 2)) >= FLAT))
 
 
 def are_negatives(corner_values: Array, style: ImageStyle) -> Array:

@@ -30,11 +30,12 @@ class Exported(Predictor):
         except Exception as error:  # onnxruntime's errors share no other base.
             raise UserError(f"{name} is truncated, or is no ONNX model.") from error
         try:
-            facts = json.loads(self.session.get_modelmeta().custom_metadata_map["mnist_lit"])
+            metadata = json.loads(self.session.get_modelmeta().custom_metadata_map["mnist_lit"])
             require(
-                facts["format"] <= FORMAT, f"{name} is from a newer mnist-lit. Upgrade mnist-lit."
+                metadata["format"] <= FORMAT,
+                f"{name} is from a newer mnist-lit. Upgrade mnist-lit.",
             )
-            super().__init__(ImageFormat.from_dict(facts["image_format"]))
+            super().__init__(ImageFormat.from_dict(metadata["image_format"]))
         except (KeyError, TypeError, json.JSONDecodeError) as error:
             raise UserError(
                 f"{name} does not say how to prepare its input. Write it with `mnist-lit export`."

@@ -27,6 +27,7 @@ class Prediction:
     seen: Array  # (up to 200, [3,] H, W): the first images as the model saw them
     seen_as: list[tuple[int, Array]]  # For each of those, its entry and its probabilities.
     ids: tuple[str, list[str]] | None = None  # The tables' own id column.
+    label_column: str = ""  # What a submission file calls the answers.
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
@@ -51,6 +52,7 @@ class Prediction:
             (ids[0][0], [cell for _, cells in ids for cell in cells])
             if len(ids) == len(parts)
             else None,
+            parts[0].label_column,
         )
 
     @property
@@ -68,7 +70,10 @@ class Prediction:
         columns: dict[str, Iterable[str]]
         if style == "kaggle":
             name, ids = self.ids or ("ImageId", map(str, range(1, len(labels) + 1)))
-            columns = {name: ids, "Label" if name[0].isupper() else "label": labels}
+            columns = {
+                name: ids,
+                self.label_column or ("Label" if name[0].isupper() else "label"): labels,
+            }
         else:
             columns = {
                 "source": self.sources,

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 
@@ -25,6 +25,14 @@ from mnist_lit.sources.read import read_images
 from mnist_lit.sources.reading import Reading
 
 _PICTURES_AT_ONCE = 512
+
+
+class PredictOptions(TypedDict, total=False):
+    pixel_range: Scale | None
+    label_column: str | int | None
+    transpose: bool | None
+    centre: bool | None
+    files: str | None
 
 
 class Predictor(ABC):
@@ -64,7 +72,7 @@ class Predictor(ABC):
                 ]
             else:
                 parts += [
-                    self._rows(read_images(item, reading, "test"), pixel_range, transpose)
+                    self._images(read_images(item, reading, "test"), pixel_range, transpose)
                     for item in items
                 ]
         require(bool(parts), "there is nothing to classify.")
@@ -72,7 +80,7 @@ class Predictor(ABC):
 
     __call__ = predict
 
-    def _rows(
+    def _images(
         self, images: ImageSet, pixel_range: Scale | None, transpose: bool | None
     ) -> Prediction:
         matched = match(images, self.image_format, pixel_range, transpose)
@@ -90,6 +98,7 @@ class Predictor(ABC):
             _as_seen(to_unit(matched.pixels[:PREVIEWED], matched.scale)),
             list(enumerate(probabilities[:PREVIEWED])),
             images.ids and (images.ids[0], images.ids[1].tolist()),
+            images.arrangement.label if images.picture_format else "",
         )
 
     def _pictures(
@@ -146,7 +155,7 @@ class Predictor(ABC):
 
     def _classify(self, pixels: Array, scale: Scale) -> Array:
         result = np.empty((len(pixels), len(self.class_names)), np.float32)
-        size = self.image_format.rows_at_once()
+        size = self.image_format.images_at_once()
         for start in range(0, len(pixels), size):
             rows = slice(start, start + size)
             result[rows] = self.probabilities(to_unit(pixels[rows], scale))

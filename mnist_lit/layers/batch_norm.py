@@ -15,10 +15,10 @@ class BatchNorm(nn.BatchNorm2d, Layer):
             return super().forward(x)
         assert self.num_batches_tracked is not None
         batches = self.num_batches_tracked.add_(1)
-        pace = 1 / int(batches) if self.momentum is None else self.momentum
+        momentum = 1 / int(batches) if self.momentum is None else self.momentum
         running = self.running_mean, self.running_var
         y, self.mean, self.over_sigma = torch.native_batch_norm(
-            x, self.weight, self.bias, *running, True, pace, self.eps
+            x, self.weight, self.bias, *running, True, momentum, self.eps
         )
         return y
 

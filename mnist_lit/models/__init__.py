@@ -1,1 +1,1 @@
-"""The maths, the networks and the LightningModules."""
+"""The LightningModules. classifier.py and manual.py hold the two training steps."""

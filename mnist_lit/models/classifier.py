@@ -1,204 +1,154 @@
-"""The LightningModule that trains and evaluates any network."""
+"""The LightningModule that trains any network by autograd. MLP and ConvNet build on it."""
 
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import asdict
-from typing import Any
+from collections.abc import Sequence
+from typing import Literal, TypedDict, get_args
 
-import torch
+from lightning.pytorch import Callback
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor
 
-from mnist_lit import trainer_loop
 from mnist_lit.core.errors import require
-from mnist_lit.data import seeds
-from mnist_lit.data.base import ImageDataModule
 from mnist_lit.data.batches import Batch
-from mnist_lit.engines.fast_path import FastPath
-from mnist_lit.engines.schedule import Schedule
+from mnist_lit.fast.callback import FastPath
 from mnist_lit.layers.cross_entropy import CrossEntropy
-from mnist_lit.layers.dropout import Dropout
-from mnist_lit.models import saved_state
-from mnist_lit.models.history import History, gather_rows
-from mnist_lit.models.image_model import ImageModel
-from mnist_lit.models.recipe import Recipe
+from mnist_lit.models.base import ImageModel
+from mnist_lit.models.steps import StepSetup, samples_per_process
+from mnist_lit.optim.optimizers import SGD, AdamW, Muon
+from mnist_lit.optim.schedule import Schedule, Shape
+
+OptimizerName = Literal["sgd", "adamw", "muon"]
+
+
+class ModelOptions(TypedDict, total=False):
+    """The options that a subclass passes on to Classifier."""
+
+    lr: float | None
+    momentum: float
+    nesterov: bool
+    beta2: float
+    weight_decay: float
+    schedule: Shape
+    warmup: float
+    label_smoothing: float
+    standardize: bool
+    mirror: bool
+    nudge: int
+    fast_path: bool
+    num_classes: int | None
+    image_shape: tuple[int, int, int] | None
 
 
 class Classifier(ImageModel):
-    def __init__(self, **recipe: Any) -> None:
-        """An image classifier that learns by autograd. A subclass writes `build_network`."""
-        super().__init__(Recipe(**recipe))
-        self.save_hyperparameters()
-        self.hparams.update(asdict(self.recipe))
-        self.criterion = CrossEntropy(self.recipe.label_smoothing)
-        self.history = History()
-        self.seed = torch.initial_seed()
-        self.has_own_seed = False  # Otherwise it is the global seed at the start of `fit`.
-        self.evaluated_logits = torch.empty(0)  # (rows, classes) of the last test or validate.
-        self._logits: list[Tensor] = []
-        self._fast_path: FastPath | None = None
+    def __init__(
+        self,
+        *,
+        optimizer: OptimizerName = "adamw",
+        lr: float | None = None,
+        momentum: float = 0.9,
+        nesterov: bool = True,
+        beta2: float = 0.999,
+        weight_decay: float = 0.0005,
+        schedule: Shape = "linear",
+        warmup: float = 0.1,
+        label_smoothing: float = 0.05,
+        standardize: bool = True,
+        mirror: bool = False,
+        nudge: int = 0,
+        fast_path: bool = True,
+        num_classes: int | None = None,
+        image_shape: tuple[int, int, int] | None = None,
+    ) -> None:
+        """An image classifier. A subclass writes `build_network`, and may override `loss`.
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {**super().__getstate__(), "_fast_path": None}  # It holds threads and addresses.
+        Args:
+            optimizer: sgd, adamw, or muon, which is AdamW with orthogonal steps for convolutions.
+            lr: The learning rate at the schedule's peak. By default 0.1 for SGD, and else 0.005.
+            momentum: SGD's momentum (0 is plain SGD), or AdamW's first beta.
+            nesterov: Use Nesterov's form of SGD's momentum.
+            beta2: AdamW's second beta.
+            weight_decay: An L2 penalty for SGD, decoupled decay for AdamW.
+            schedule: How the rate falls, step by step, to 0 at the end of the run.
+            warmup: Share of the steps over which a linear or cosine rate first rises.
+            label_smoothing: Share of each target that is spread over all classes.
+            standardize: Give the training pixels mean 0 and variance 1. Otherwise they are 0..1.
+            mirror: Test-time augmentation: average the logits of each image and its mirror image.
+            nudge: Test-time augmentation: also average over shifts of up to this many pixels.
+            fast_path: Run the steps that no hook or callback observes without the Trainer.
+            num_classes: By default, the data's.
+            image_shape: [channels, height, width]. By default, the data's.
+        """
+        options = {name: v for name, v in locals().items() if name not in ("self", "__class__")}
+        super().__init__(num_classes, image_shape)
+        self.save_hyperparameters()  # It sees only the arguments of the last subclass.
+        self.hparams.update(options)
+        self._check_options()
+        self.criterion = CrossEntropy(label_smoothing)
 
-    # The step. The Trainer and every engine run this.
+    def forward(self, images: Tensor) -> Tensor:
+        """Logits (N, classes) for images (N, C, H, W) in 0..1."""
+        network = self.network
+        if self.hparams["standardize"]:
+            images = images.mul(self.get_buffer("gain")).add_(self.get_buffer("offset"))
+        logits: Tensor = network(images)
+        return logits.to(images.dtype)  # Mixed precision gives 16 bits, too few for the loss.
 
-    def loss(
-        self, images: Tensor, labels: Tensor, noise: Sequence[Tensor], rows: float
-    ) -> tuple[Tensor, Tensor]:
-        """The training loss and the logits. The summed loss is divided by `rows`."""
-        with self.dropping(noise):
-            logits = self(images).to(images.dtype)  # Mixed precision gives 16 bits.
-        return self.criterion.forward(logits, labels, rows), logits.detach()
+    def loss(self, logits: Tensor, labels: Tensor) -> Tensor:
+        """The mean cross-entropy of a batch, with label smoothing."""
+        return self.criterion.forward(logits, labels, samples_per_process(self, labels))
 
-    def gradients(
-        self, images: Tensor, labels: Tensor, noise: Sequence[Tensor], rows: float
-    ) -> tuple[Tensor, Sequence[Tensor]]:
-        """A batch's logits, and the gradient of each parameter."""
-        loss, logits = self.loss(images, labels, noise, rows)
-        with torch.autocast(images.device.type, enabled=False):
-            return logits, torch.autograd.grad(
-                loss, list(self.parameters()), materialize_grads=True
-            )
-
-    def noise(self, steps: int, rows: int) -> list[Tensor]:
-        """For the next steps, each dropout layer's noise (steps, rows, width)."""
-        if not (widths := [layer.width for layer in self._dropouts]):
-            return []
-        # Drawn for the global batch, so that a row's noise is the same whichever process has it.
-        processes = self._trainer.world_size if self._trainer else 1
-        noise = seeds.dropout_noise(
-            self.seed, self.global_step, steps, rows * processes, sum(widths)
-        )
-        mine = noise[:, self.global_rank :: processes].to(self.device, non_blocking=True)
-        return list(mine.split(widths, 2))
-
-    @contextmanager
-    def dropping(self, noise: Sequence[Tensor]) -> Iterator[None]:
-        layers = self._dropouts if noise else []
-        for layer, part in zip(layers, noise, strict=True):
-            layer.noise = part
-        try:
-            yield
-        finally:
-            for layer in layers:
-                layer.noise = None
-
-    @property
-    def _dropouts(self) -> list[Dropout]:
-        return [layer for layer in self.network.children() if isinstance(layer, Dropout)]
-
-    def training_step(self, batch: Batch, batch_idx: int) -> Tensor | None:
-        settings = self.recipe, self.criterion, [layer.share for layer in self._dropouts]
-        engine = self._fast_path and self._fast_path.engine(repr(settings))
-        self.history.engine = engine.name if engine else "eager"
-        if self._fast_path and engine and not engine.is_exact:
-            self.zero_grad()
-            self._fast_path.learn_this_batch()
-            return self.hand_over(None)
-        images, labels = batch
-        noise = [part[0] for part in self.noise(1, len(labels))]
-        return self.hand_over((images, labels, noise, self._rows_per_process(labels)))
-
-    def hand_over(
-        self, step: tuple[Tensor, Tensor, Sequence[Tensor], float] | None
-    ) -> Tensor | None:
-        """Let the Trainer make the update. With no step, an engine has, and it is only counted."""
-        if step is None:
-            return torch.zeros((), requires_grad=True)
-        loss, logits = self.loss(*step)
-        self.record(logits[None], step[1][None])
-        return loss
-
-    def record(self, logits: Tensor, labels: Tensor) -> None:
-        self.history.add_updates(self.trainer, logits, labels)
-
-    def _rows_per_process(self, labels: Tensor) -> float:
-        """Only a last batch is shared out unevenly."""
-        if self.trainer.world_size == 1 or not self.trainer.is_last_batch:
-            return len(labels)
-        rows = self.trainer.strategy.reduce(labels.new_tensor(len(labels)), reduce_op="sum")
-        return int(rows) / self.trainer.world_size
-
-    # Around the steps.
-
-    def setup(self, stage: str) -> None:
-        require(
-            not self.trainer.precision.endswith("16-true"),
-            f"precision {self.trainer.precision} rounds small updates away. Use bf16-mixed.",
-        )
-        data = self.trainer.datamodule  # type: ignore[attr-defined]
-        if stage == "fit":
-            self.seed = self.trainer.strategy.broadcast(
-                self.seed if self.has_own_seed else torch.initial_seed()
-            )
-            self.history.epochs = self.history.epochs if self.trainer.global_step else []
-            if isinstance(data, ImageDataModule) and self.known_format is None:
-                self.adopt(data.image_format)
-        self.network  # noqa: B018  From here on, the Trainer needs it.
-
-    def configure_optimizers(self) -> OptimizerLRScheduler:
-        recipe, trainer = self.recipe, self.trainer
-        optimizer = recipe.optimizer_for(list(self.parameters()))
-        steps = math.inf if recipe.schedule == "constant" else trainer.estimated_stepping_batches
-        schedule = Schedule(optimizer, recipe.schedule, recipe.warmup, steps, trainer.global_step)
-        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
-
-    def on_train_start(self) -> None:
-        trainer_loop.keep_position(self.trainer)
-        self.temperature = None
-        self._fast_path = FastPath(self, self.record) if self.recipe.fast_path else None
-
-    def on_train_epoch_start(self) -> None:
-        if self._fast_path is not None:
-            self._fast_path.is_open = True
-        self.history.start_epoch()
-
-    def on_train_batch_end(self, *_: Any) -> None:
-        if self._fast_path is not None:
-            self._fast_path.run_ahead()
-
-    def on_train_epoch_end(self) -> None:
-        self.history.end_epoch(self)
-
-    def on_train_end(self) -> None:
-        self.release_engine()
-
-    def release_engine(self) -> None:
-        if self._fast_path is not None:
-            self._fast_path.close()
-        self._fast_path = None
-
-    # Evaluation.
-
-    def on_validation_epoch_start(self) -> None:
-        self._logits = []
-        self.history.start_evaluation(self.trainer)
+    def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
+        images, labels = batch  # (N, C, H, W) and (N,)
+        logits = self(images)  # (N, classes)
+        loss = self.loss(logits, labels)
+        self.history.add_training(logits, labels)
+        return loss  # The Trainer calls loss.backward(), and steps the optimizer and the schedule.
 
     def validation_step(self, batch: Batch, batch_idx: int) -> None:
-        logits = self.evaluate(batch[0])
-        self.history.evaluation.add(logits, batch[1])
-        if self.trainer.state.fn != "fit":
-            self._logits.append(logits)
+        images, labels = batch
+        self.history.add_evaluation(self.evaluate(images), labels)
 
-    def on_validation_epoch_end(self) -> None:
-        self.history.end_evaluation(self, "test" if self.trainer.testing else "val")
-        if self._logits:
-            self.evaluated_logits = gather_rows(torch.cat(self._logits), self.trainer.world_size)
-        self._logits = []
-
-    on_test_epoch_start = on_validation_epoch_start
     test_step = validation_step
-    on_test_epoch_end = on_validation_epoch_end
 
     def predict_step(self, batch: Batch | Tensor, batch_idx: int) -> Tensor:
         return self.evaluate(batch if isinstance(batch, Tensor) else batch[0]).softmax(1)
 
-    # Checkpoints.
+    def configure_optimizers(self) -> OptimizerLRScheduler:
+        h, parameters, trainer = self.hparams, list(self.parameters()), self.trainer
+        lr = h["lr"] or default_lr(h["optimizer"])
+        optimizer: SGD | AdamW
+        if h["optimizer"] == "sgd":
+            optimizer = SGD(parameters, lr, h["momentum"], h["nesterov"], h["weight_decay"])
+        else:
+            kind = AdamW if h["optimizer"] == "adamw" else Muon
+            optimizer = kind(parameters, lr, (h["momentum"], h["beta2"]), h["weight_decay"])
+        steps = math.inf if h["schedule"] == "constant" else trainer.estimated_stepping_batches
+        schedule = Schedule(optimizer, h["schedule"], h["warmup"], steps, trainer.global_step)
+        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 
-    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        saved_state.save(self, self.seed, self.history, checkpoint)
+    def configure_callbacks(self) -> Sequence[Callback]:
+        present = self.trainer.callbacks  # type: ignore[attr-defined]
+        return [] if self.history in present else self.own_callbacks()
 
-    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        self.seed = saved_state.load(self, self.history, checkpoint, self._trainer)
+    def own_callbacks(self) -> list[Callback]:
+        return [self.history, *([FastPath()] if self.hparams["fast_path"] else []), StepSetup()]
+
+    def _check_options(self) -> None:
+        h = self.hparams
+        require(
+            h["lr"] is None or 0 < h["lr"] < math.inf, f"model.lr must be above 0, not {h['lr']}."
+        )
+        require(0 <= h["weight_decay"] < math.inf, "model.weight_decay must be 0 or more.")
+        require(0 <= h["nudge"] <= 8, "model.nudge must be from 0 to 8.")
+        require_choice("optimizer", h["optimizer"], get_args(OptimizerName))
+        require_choice("schedule", h["schedule"], get_args(Shape))
+        for name in ("momentum", "beta2", "warmup", "label_smoothing"):
+            require(0 <= h[name] < 1, f"model.{name} must be at least 0 and under 1.")
+
+
+def default_lr(optimizer: str) -> float:
+    return 0.1 if optimizer == "sgd" else 0.005
+
+
+def require_choice(option: str, value: str, choices: tuple[str, ...]) -> None:
+    require(value in choices, f"model.{option} must be one of {', '.join(choices)}, not {value!r}.")

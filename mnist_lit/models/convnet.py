@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, Literal, get_args
+from typing import Literal, Unpack, get_args
 
 from torch import nn
 
 from mnist_lit.core.errors import require
+from mnist_lit.core.signatures import spelled_out
 from mnist_lit.formats.image_format import ImageFormat
 from mnist_lit.layers import ACTIVATIONS
 from mnist_lit.layers.batch_norm import BatchNorm
@@ -16,15 +17,17 @@ from mnist_lit.layers.layer import Layer
 from mnist_lit.layers.max_pool import MaxPool
 from mnist_lit.layers.mean_pool import MeanPool
 from mnist_lit.layers.network import Network
-from mnist_lit.models.by_hand import ByHand
-from mnist_lit.models.classifier import Classifier
+from mnist_lit.models.classifier import Classifier, ModelOptions, OptimizerName, require_choice
+from mnist_lit.models.manual import ManualClassifier
 from mnist_lit.models.mlp import check_dense_options, dense_layers
-from mnist_lit.models.recipe import OptimizerName, require_choice
 
 Head = Literal["flatten", "mean"]
 
 
-class ConvolutionalClassifier(Classifier):
+@spelled_out(Classifier)
+class ConvNet(Classifier):
+    """Trained by autograd, in `Classifier.training_step`."""
+
     def __init__(
         self,
         stages: Sequence[Sequence[int]] = ((16,), (32,)),
@@ -35,7 +38,7 @@ class ConvolutionalClassifier(Classifier):
         activation: str = "relu",
         dropout: float = 0.0,
         head: Head = "flatten",
-        **recipe: Any,
+        **options: Unpack[ModelOptions],
     ) -> None:
         """Convolutions with batch norm, then dense layers, for any image size.
 
@@ -55,7 +58,9 @@ class ConvolutionalClassifier(Classifier):
         require(first_stride > 0, "model.first_stride must be 1 or more.")
         require_choice("head", head, get_args(Head))
         check_dense_options(hidden, activation, dropout)
-        super().__init__(optimizer=optimizer, **recipe)
+        super().__init__(optimizer=optimizer, **options)
+        self.hparams.update(stages=stages, first_kernel=first_kernel, first_stride=first_stride)
+        self._finish_init(hidden=hidden, activation=activation, dropout=dropout, head=head)
 
     def build_network(self, image_format: ImageFormat) -> nn.Module:
         h, layers = self.hparams, list[Layer]()
@@ -81,9 +86,5 @@ class ConvolutionalClassifier(Classifier):
         return Network([*layers, *dense_layers(sizes, h["activation"], h["dropout"])])
 
 
-class ConvNet(ConvolutionalClassifier):
-    """With autograd, and Lightning's automatic optimization."""
-
-
-class ManualConvNet(ConvolutionalClassifier, ByHand):
-    """With hand-derived gradients."""
+class ManualConvNet(ConvNet, ManualClassifier):
+    """The same network, trained by hand-derived gradients in `ManualClassifier.training_step`."""

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from mnist_lit.data import seeds
 from mnist_lit.layers import ACTIVATIONS
 from mnist_lit.layers.batch_norm import BatchNorm
 from mnist_lit.layers.convolution import Convolution
@@ -18,12 +19,13 @@ from mnist_lit.layers.flatten import Flatten
 from mnist_lit.layers.layer import Layer
 from mnist_lit.layers.max_pool import MaxPool
 from mnist_lit.layers.mean_pool import MeanPool
-from mnist_lit.models.by_hand import ByHand
+from mnist_lit.models.manual import ManualClassifier
+from mnist_lit.models.manual_support import check_backward_is_complete
 
 AUTOGRAD_TOLERANCE = 1e-10
 DIFFERENCE_TOLERANCE = 1e-5
-_PROBES = 12  # Entries of each parameter that are nudged.
-# A nudge that crosses a corner, of a ReLU or a maximum, spoils the difference; a smaller one then
+_PROBES = 12  # Entries of each parameter that are perturbed.
+# A step that crosses a corner, of a ReLU or a maximum, spoils the difference; a smaller one then
 # misses it.
 _STEPS = (1e-5, 1e-6, 1e-7)
 
@@ -45,13 +47,13 @@ class Check:
         )
 
 
-def check_gradients(model: ByHand, images: Tensor, labels: Tensor) -> list[Check]:
+def check_gradients(model: ManualClassifier, images: Tensor, labels: Tensor) -> list[Check]:
     """Hold the function that trains against the module's own `forward`."""
     model.double().train()
-    model.check_it_can_follow()
-    # On a blank ground, pooling windows tie. A maximum has no slope there, so the ties are broken.
+    check_backward_is_complete(model)
+    # Blank pooling windows tie. A maximum has no slope there, so the ties are broken.
     images = images.double() + 1e-2 * torch.rand_like(images)
-    step = images, labels, [part[0] for part in model.noise(1, len(labels))], len(labels)
+    seeds.set_dropout_noise(model, [part[0] for part in seeds.dropout_noise(model, 1, len(labels))])
     with torch.no_grad():
         for parameter in model.parameters():
             if parameter.ndim == 1:  # A zero bias can put a unit right on the corner.
@@ -59,7 +61,9 @@ def check_gradients(model: ByHand, images: Tensor, labels: Tensor) -> list[Check
     named = {
         name.removeprefix("network."): parameter for name, parameter in model.named_parameters()
     }
-    return _compare(lambda: model.loss(*step)[0], named, model.gradients(*step)[1])
+    return _compare(
+        lambda: model.loss(model(images), labels), named, model.backpropagate(images, labels)[1]
+    )
 
 
 def check_layers() -> list[Check]:

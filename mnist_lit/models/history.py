@@ -2,15 +2,15 @@
 
 import math
 import time
+from typing import Any
 
 import torch
 import torch.nn.functional as F
-from lightning.pytorch import Trainer
-from torch import Tensor, nn
+from lightning.pytorch import Callback, Trainer
+from torch import Tensor
 
 from mnist_lit.core.errors import Diverged
-from mnist_lit.data.splits import Rows
-from mnist_lit.models.image_model import ImageModel
+from mnist_lit.data.splits import Samples
 from mnist_lit.models.tally import Tally
 
 
@@ -22,93 +22,98 @@ def require_finite(is_finite: bool, what: str, trainer: Trainer) -> None:
         )
 
 
-def gather_rows(mine: Tensor, processes: int) -> Tensor:
-    """Undo the loader's sharding: all processes' rows, in the split's order, on the CPU."""
-    parts = [mine.cpu()] * processes
-    if processes > 1:
-        torch.distributed.all_gather_object(parts, parts[0])
-    rows = parts[0].new_empty(sum(map(len, parts)), *mine.shape[1:])
-    for rank, part in enumerate(parts):
-        rows[rank::processes] = part
-    return rows
+class History(Callback):
+    """A step that gives it no logits, as a subclass's own may not, gets no figures."""
 
-
-class History(nn.Module):
     def __init__(self) -> None:
-        super().__init__()
         self.epochs: list[dict[str, float]] = []
         self.engine = "eager"  # The one that made the latest steps.
-        self.validated_at = -1  # The step of the weights that were validated last.
-        self.updates, self.evaluation = Tally(), Tally()
-        self.validation: dict[str, float] = {}
+        self.validation: dict[str, float] = {}  # Of the latest validation in this epoch.
+        self.validated_at = -1  # Its step.
+        self.logits: Tensor | None = None  # (N, classes) of the last `test` or `validate`.
+        self._training, self._evaluation = Tally(), Tally()
+        self._kept_logits: list[Tensor] | None = None
         self._steps_to_log: dict[int, tuple[Tensor, Tensor]] = {}
-        self._seconds, self._clock = 0.0, 0.0
+        self._step = self._log_every = 0
+        self._seconds = self._clock = 0.0
 
-    def start_epoch(self) -> None:
-        self.updates.reset()
-        self.validation, self._steps_to_log = {}, {}
-        self._seconds, self._clock = 0.0, time.perf_counter()
+    def add_training(self, logits: Tensor, labels: Tensor) -> None:
+        """Count one step's logits (N, classes)."""
+        self.add_steps(logits.detach()[None], labels[None], self._step)
 
-    def add_updates(self, trainer: Trainer, logits: Tensor, labels: Tensor) -> None:
-        """Count the logits (steps, N, classes) of the steps from `trainer.global_step` on."""
-        self.updates.add(logits.flatten(0, 1), labels.flatten())
-        first, every = trainer.global_step, trainer.log_every_n_steps  # type: ignore[attr-defined]
-        if every and trainer.loggers and labels.numel():
-            for n in range((-first - 1) % every, len(logits), every):
+    def add_steps(self, logits: Tensor, labels: Tensor, first: int) -> None:
+        """Count the logits (steps, N, classes) of the steps from `first` on."""
+        self._training.add(logits.flatten(0, 1), labels.flatten())
+        if self._log_every and labels.numel():
+            for n in range((-first - 1) % self._log_every, len(logits), self._log_every):
                 self._steps_to_log[first + n] = logits[n], labels[n]
 
-    def start_evaluation(self, trainer: Trainer) -> None:
-        self.evaluation.reset()
-        self._pause(trainer)
+    def add_evaluation(self, logits: Tensor, labels: Tensor) -> None:
+        self._evaluation.add(logits, labels)
+        if self._kept_logits is not None:
+            self._kept_logits.append(logits)
 
-    def end_evaluation(self, model: ImageModel, split: str) -> None:
-        figures = self._evaluated(model.trainer)
-        model.log_dict(
-            {f"{split}/{name}": value for name, value in figures.items()}, sync_dist=True
-        )
-        self._clock = time.perf_counter()
-
-    def validate_now(self, model: ImageModel, rows: Rows) -> None:
+    def validate_now(self, model: Any, samples: Samples) -> None:
         """After an epoch that the Trainer did not end with a validation."""
-        self._count(model, rows)
-        self._evaluated(model.trainer)
+        self._note_validation(model.trainer, self._measure(model, samples))
         self.epochs[-1] |= self.validation
 
-    def end_epoch(self, model: ImageModel) -> None:
-        trainer = model.trainer
-        loss, accuracy = self.updates.result()
+    def setup(self, trainer: Trainer, pl_module: Any, stage: str) -> None:
+        if stage == "fit" and not trainer.global_step:  # A checkpoint is loaded after this.
+            self.epochs = []
+
+    def on_train_epoch_start(self, trainer: Trainer, pl_module: Any) -> None:
+        self._training.reset(pl_module.device)
+        self.validation, self._steps_to_log, self.engine = {}, {}, "eager"
+        self._log_every = trainer.log_every_n_steps if trainer.loggers else 0  # type: ignore[attr-defined]
+        self._seconds, self._clock = 0.0, time.perf_counter()
+
+    def on_train_batch_start(self, trainer: Trainer, *_: Any) -> None:
+        self._step = trainer.global_step
+
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
+        training, epoch = self._training.result(), trainer.current_epoch + 1
+        training.pop("balanced_accuracy", None)
         self._pause(trainer)
-        require_finite(math.isfinite(loss), "the loss", trainer)
-        model.log_dict({"train/loss": loss, "train/accuracy": accuracy}, sync_dist=True)
-        epoch = trainer.current_epoch + 1
-        figures = {"epoch": epoch, "train_loss": loss, "train_accuracy": accuracy}
+        require_finite(math.isfinite(training.get("loss", 0)), "the loss", trainer)
+        pl_module.log_dict({f"train/{name}": v for name, v in training.items()}, sync_dist=True)
+        figures = {"epoch": epoch, **{f"train_{name}": v for name, v in training.items()}}
         figures |= {"train_seconds": self._seconds, **self.validation}
-        if getattr(trainer.datamodule, "test_each_epoch", False):  # type: ignore[attr-defined]
+        if getattr(data := trainer.datamodule, "test_each_epoch", False):  # type: ignore[attr-defined]
             # Kept out of `self.log`, so that no callback can select by it.
-            self._count(model, trainer.datamodule.split("test"))  # type: ignore[attr-defined]
-            figures["test_accuracy"] = self.evaluation.result()[1]
+            figures["test_accuracy"] = self._measure(pl_module, data.split("test"))["accuracy"]
         if self.epochs and self.epochs[-1]["epoch"] == epoch:  # The rest of an epoch cut short.
             figures["train_seconds"] += self.epochs.pop()["train_seconds"]
         self.epochs.append(figures)
 
-    def _count(self, model: ImageModel, rows: Rows) -> None:
-        trainer = model.trainer
-        mine = rows.only(rows.rows[trainer.global_rank :: trainer.world_size])
-        self.evaluation.reset()
-        self.evaluation.add(
-            model.logits_of(mine).to(model.device), mine.labels[mine.rows].to(model.device)
-        )
+    def on_validation_epoch_start(self, trainer: Trainer, pl_module: Any) -> None:
+        self._evaluation.reset(pl_module.device)
+        self.logits, self._kept_logits = None, None if trainer.state.fn == "fit" else []
+        self._pause(trainer)
 
-    def _evaluated(self, trainer: Trainer) -> dict[str, float]:
-        loss, accuracy = self.evaluation.result()
-        figures = {"loss": loss, "accuracy": accuracy}
-        if (balanced := self.evaluation.balanced_accuracy()) is not None:
-            figures["balanced_accuracy"] = balanced
-        if trainer.state.fn == "fit" and not trainer.sanity_checking:
-            require_finite(math.isfinite(loss), "the loss", trainer)
-            self.validation = {f"val_{name}": value for name, value in figures.items()}
-            self.validated_at = trainer.global_step
-        return figures
+    def on_validation_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
+        figures, split = self._evaluation.result(), "test" if trainer.testing else "val"
+        if figures and trainer.state.fn == "fit" and not trainer.sanity_checking:
+            self._note_validation(trainer, figures)
+        pl_module.log_dict({f"{split}/{name}": v for name, v in figures.items()}, sync_dist=True)
+        if self._kept_logits:
+            self.logits = _gathered(torch.cat(self._kept_logits), trainer.world_size)
+        self._kept_logits, self._clock = None, time.perf_counter()
+
+    on_test_epoch_start = on_validation_epoch_start
+    on_test_epoch_end = on_validation_epoch_end
+
+    def _measure(self, model: Any, samples: Samples) -> dict[str, float]:
+        mine = samples.only(samples.indices[model.global_rank :: model.trainer.world_size])
+        self._evaluation.reset(model.device)
+        labels = mine.labels[mine.indices].to(model.device)
+        self._evaluation.add(model.logits_of(mine).to(model.device), labels)
+        return self._evaluation.result()
+
+    def _note_validation(self, trainer: Trainer, figures: dict[str, float]) -> None:
+        require_finite(math.isfinite(figures["loss"]), "the loss", trainer)
+        self.validation = {f"val_{name}": value for name, value in figures.items()}
+        self.validated_at = trainer.global_step
 
     def _pause(self, trainer: Trainer) -> None:
         """Log the steps that log_every_n_steps asks for, and stop the training clock."""
@@ -121,3 +126,14 @@ class History(nn.Module):
             torch.accelerator.synchronize()
         now = time.perf_counter()
         self._seconds, self._clock = self._seconds + now - self._clock, now
+
+
+def _gathered(mine: Tensor, processes: int) -> Tensor:
+    """Undo the loader's sharding: all processes' logits, in the split's order, on the CPU."""
+    parts = [mine.cpu()] * processes
+    if processes > 1:
+        torch.distributed.all_gather_object(parts, parts[0])
+    logits = parts[0].new_empty(sum(map(len, parts)), *mine.shape[1:])
+    for rank, part in enumerate(parts):
+        logits[rank::processes] = part
+    return logits

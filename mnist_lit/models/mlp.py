@@ -3,11 +3,12 @@
 import math
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any, Literal, get_args
+from typing import Literal, Unpack, get_args
 
 from torch import nn
 
 from mnist_lit.core.errors import require
+from mnist_lit.core.signatures import spelled_out
 from mnist_lit.formats.image_format import ImageFormat
 from mnist_lit.layers import ACTIVATIONS
 from mnist_lit.layers.dense import Dense
@@ -15,14 +16,16 @@ from mnist_lit.layers.dropout import Dropout
 from mnist_lit.layers.flatten import Flatten
 from mnist_lit.layers.layer import Layer
 from mnist_lit.layers.network import Network
-from mnist_lit.models.by_hand import ByHand
-from mnist_lit.models.classifier import Classifier
-from mnist_lit.models.recipe import OptimizerName, require_choice, require_share
+from mnist_lit.models.classifier import Classifier, ModelOptions, OptimizerName, require_choice
+from mnist_lit.models.manual import ManualClassifier
 
 Init = Literal["pytorch", "he", "normal"]
 
 
-class DenseClassifier(Classifier):
+@spelled_out(Classifier)
+class MLP(Classifier):
+    """Trained by autograd, in `Classifier.training_step`."""
+
     def __init__(
         self,
         hidden: Sequence[int] = (128, 128, 64),
@@ -30,7 +33,7 @@ class DenseClassifier(Classifier):
         optimizer: OptimizerName = "sgd",
         activation: str = "relu",
         dropout: float = 0.0,
-        **recipe: Any,
+        **options: Unpack[ModelOptions],
     ) -> None:
         """A multi-layer perceptron.
 
@@ -44,7 +47,8 @@ class DenseClassifier(Classifier):
         require_choice("init", init, get_args(Init))
         require(optimizer != "muon", "model.optimizer=muon is for convolutions. Use adamw.")
         check_dense_options(hidden, activation, dropout)
-        super().__init__(optimizer=optimizer, **recipe)
+        super().__init__(optimizer=optimizer, **options)
+        self._finish_init(hidden=hidden, init=init, activation=activation, dropout=dropout)
 
     def build_network(self, image_format: ImageFormat) -> nn.Module:
         h = self.hparams
@@ -60,12 +64,8 @@ class DenseClassifier(Classifier):
         return network
 
 
-class MLP(DenseClassifier):
-    """With autograd, and Lightning's automatic optimization."""
-
-
-class ManualMLP(DenseClassifier, ByHand):
-    """With hand-derived gradients."""
+class ManualMLP(MLP, ManualClassifier):
+    """The same network, trained by hand-derived gradients in `ManualClassifier.training_step`."""
 
 
 def dense_layers(sizes: Sequence[int], activation: str, dropout: float) -> list[Layer]:
@@ -79,5 +79,5 @@ def dense_layers(sizes: Sequence[int], activation: str, dropout: float) -> list[
 def check_dense_options(hidden: Sequence[int], activation: str, dropout: float) -> None:
     require(all(width > 0 for width in hidden), "model.hidden must hold positive numbers.")
     require_choice("activation", activation, tuple(ACTIVATIONS))
-    require_share("dropout", dropout)
+    require(0 <= dropout < 1, "model.dropout must be at least 0 and under 1.")
     require(bool(hidden) or not dropout, "model.dropout needs a hidden dense layer to act on.")

@@ -1,7 +1,7 @@
-"""Loss and accuracy over rows, with torchmetrics updated once for many batches."""
+"""Loss and accuracy over samples, with torchmetrics updated once for many batches."""
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torchmetrics import Metric
 
 from mnist_lit.formats.labels import is_uneven
@@ -10,7 +10,7 @@ _MOST_WAITING_LOGITS = 2**20
 
 
 class _Counts(Metric):
-    """The summed loss, and for each class its rows and its right answers."""
+    """The summed loss, and for each class its samples and its right answers."""
 
     loss: Tensor
     counts: Tensor  # (2, classes)
@@ -31,14 +31,13 @@ class _Counts(Metric):
         return self.loss, self.counts
 
 
-class Tally(nn.Module):
+class Tally:
     def __init__(self) -> None:
-        super().__init__()
         self.sums = _Counts()
-        self.reset()
+        self.reset(self.sums.device)
 
-    def reset(self) -> None:
-        self.sums.reset()
+    def reset(self, device: torch.device) -> None:
+        self.sums.to(device).reset()
         self._waiting: list[tuple[Tensor, Tensor]] = []
         self._waiting_logits = 0
 
@@ -49,17 +48,18 @@ class Tally(nn.Module):
         if self._waiting_logits > _MOST_WAITING_LOGITS:
             self._update()
 
-    def result(self) -> tuple[float, float]:
-        """Mean cross-entropy and accuracy over the rows of all processes."""
+    def result(self) -> dict[str, float]:
+        """Over all processes: loss, accuracy and, for uneven classes, balanced accuracy."""
         self._update()
+        if not self.sums.update_called:
+            return {}
         loss, counts = self.sums.compute()
-        rows, right = counts.sum(1).tolist() if counts.ndim else (0, 0)
-        return float(loss) / max(rows, 1), right / max(rows, 1)
-
-    def balanced_accuracy(self) -> float | None:
-        """The mean of the classes' recalls, if the classes are uneven."""
-        rows, right = self.sums.compute()[1].cpu()
-        return float((right / rows).nanmean()) if is_uneven(rows.tolist()) else None
+        totals, right = counts.cpu()
+        total = max(1, int(totals.sum()))
+        figures = {"loss": float(loss) / total, "accuracy": int(right.sum()) / total}
+        if totals.any() and is_uneven(totals.tolist()):
+            figures["balanced_accuracy"] = float((right / totals).nanmean())
+        return figures
 
     def _update(self) -> None:
         if self._waiting:

@@ -9,7 +9,7 @@ import numpy as np
 from mnist_lit.formats.image_format import ImageFormat
 from mnist_lit.formats.image_set import Array, Scale, to_unit
 from mnist_lit.formats.matching import with_channels
-from mnist_lit.formats.preprocessing import FLAT, Depth, are_negatives
+from mnist_lit.formats.preprocessing import FLAT, Depth, are_negatives, stand_out
 from mnist_lit.formats.style import corners
 from mnist_lit.pictures import BLANK, NO_WRITING, decoding
 from mnist_lit.pictures.characters import find_characters
@@ -76,7 +76,7 @@ def _from_its_own_frame(images: Array, image_format: ImageFormat) -> Array | Non
     style, preprocessing = image_format.style, image_format.preprocessing
     is_negative = are_negatives(corners(images).mean(1), style)[0]
     figure = (1 - images if style.light_background != is_negative else images)[0].mean(0)
-    if style.kind == "object" or np.sort(corners(figure))[1] > 0.1 or np.ptp(figure) < FLAT:
+    if style.kind == "object" or not stand_out(figure[None])[0]:
         return None
     if not is_negative:
         return _finished(figure, image_format)

@@ -1,4 +1,4 @@
-# A ConvNet for people's own digits: MNIST and drawn styles, strongly distorted.
+# A ConvNet for people's own digits: MNIST and drawn styles, strongly augmented.
 model:
   class_path: ConvNet
   init_args:

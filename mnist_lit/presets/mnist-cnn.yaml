@@ -1,4 +1,4 @@
-# Five convolutions on distorted MNIST, in about five minutes.
+# Five convolutions on augmented MNIST, in about five minutes.
 model:
   class_path: ConvNet
   init_args:

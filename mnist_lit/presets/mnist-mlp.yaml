@@ -1,4 +1,4 @@
-# A wide MLP on distorted MNIST, by hand-derived gradients, in about five minutes.
+# A wide MLP on augmented MNIST, by hand-derived gradients, in about five minutes.
 model:
   class_path: ManualMLP
   init_args:

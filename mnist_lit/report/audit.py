@@ -86,7 +86,7 @@ class Audit:
     def summary(self) -> str:
         counts = {problem: len(rows) for problem, rows in self.found.items()}
         return (
-            f"Of {len(self.rows):,} rows, {counts[WRONG]:,} have a label that a model trained "
+            f"Of {len(self.rows):,} images, {counts[WRONG]:,} have a label that a model trained "
             "without them disagrees with.\n"
             f"{counts[COPY] + counts[CONFLICT]:,} have a copy, {counts[CONFLICT]:,} of them with "
             "another label. "

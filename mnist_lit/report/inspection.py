@@ -34,7 +34,7 @@ class Inspection:
         )
         self.scale, self.preprocessing = image_format.scale, image_format.preprocessing
 
-    def facts(self) -> dict[str, Any]:
+    def description(self) -> dict[str, Any]:
         images: ImageSet = self.images
         (low, high), (channels, *size) = images.value_range, images.pixels.shape[1:]
         height, width = size[::-1] if self.transpose else size
@@ -53,31 +53,30 @@ class Inspection:
             "splits": {part: len(rows) for part, rows in self.parts.items() if part != "all"},
         }
 
-    def text(self) -> str:
-        facts, (low, high) = self.facts(), self.scale
-        size = size_text((facts["channels"], facts["height"], facts["width"]))
+    def __repr__(self) -> str:
+        description, (low, high) = self.description(), self.scale
+        size = size_text((description["channels"], description["height"], description["width"]))
         rows = [
-            ["layout", facts["layout"]],
-            ["images", f"{facts['rows']:,} of {size}"],
+            ["layout", description["layout"]],
+            ["images", f"{description['rows']:,} of {size}"],
             [
                 "pixels",
-                f"{facts['pixel_min']:g}..{facts['pixel_max']:g}, on a scale of {low:g}..{high:g}",
+                f"{description['pixel_min']:g}..{description['pixel_max']:g}, "
+                f"on a scale of {low:g}..{high:g}",
             ],
             ["preprocessing", f"{self.preprocessing} (--data.centre overrides it)"],
         ]
-        if facts["splits"]:
-            rows.append(
-                [
-                    "splits",
-                    ", ".join(
-                        f"{part} {len(s):,}{'' if s.labels else ' (no labels)'}"
-                        for part, s in self.parts.items()
-                    ),
-                ]
+        if description["splits"]:
+            splits = (
+                f"{name} {len(s):,}" + " (no labels)" * (not s.labels)
+                for name, s in self.parts.items()
             )
-        counts = [[name, f"{count:,}"] for name, count in (facts["label_counts"] or {}).items()]
+            rows.append(["splits", ", ".join(splits)])
+        counts = [
+            [name, f"{count:,}"] for name, count in (description["label_counts"] or {}).items()
+        ]
         return table(rows, left=2) + (
-            f"\n\n{table([['class', 'rows'], *counts])}" if counts else ""
+            f"\n\n{table([['class', 'images'], *counts])}" if counts else ""
         )
 
     def preview(self) -> bytes:

@@ -31,7 +31,11 @@ def render(report: Mapping[str, Any], evaluation: Evaluation | None, weights: Ar
         else None,
         search=plots.search_plots(report["search"]["trials"]) if "search" in report else {},
         settings=yaml.safe_dump(report["settings"], sort_keys=False, allow_unicode=True),
-        curves={m: plots.learning_curve(history, m) for m in ("loss", "accuracy") if history},
+        curves={
+            m: plots.learning_curve(history, m)
+            for m in ("loss", "accuracy")
+            if any(key.endswith(m) for epoch in history for key in epoch)
+        },
         weights=[] if weights is None else _weight_pictures(weights),
         **(_findings(report[evaluation.split], evaluation) if evaluation else {}),
     )
@@ -52,7 +56,7 @@ def template(name: str) -> Template:
 
 def card(evaluation: Evaluation, n: int, twin: str = "") -> dict[str, Any]:
     """What the `cards` macro shows of the nth answer. `twin` is the place of a copy."""
-    row, names = int(evaluation.rows[n]), evaluation.class_names
+    row, names = int(evaluation.indices[n]), evaluation.class_names
     return {
         "picture": data_url(to_unit(evaluation.pixels[row], evaluation.scale)),
         "label": names[evaluation.labels[n]],

@@ -1,14 +1,14 @@
-"""From the probabilities of each row to the figures of report.json."""
+"""From the probabilities of each image to the figures of report.json."""
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import torch
 from torchmetrics.functional.classification import binary_auroc, binary_calibration_error
 
 from mnist_lit.formats.image_set import Array, ImageSet, Scale
+from mnist_lit.report.schema import Scores
 from mnist_lit.report.statistics import wilson_interval
 
 _BINS = 15
@@ -17,16 +17,16 @@ _LARGEST_MATRIX = 1000  # Classes. Past this, the matrix would outgrow all else.
 
 @dataclass(frozen=True)
 class Evaluation:
-    """A model's answers on the rows of one split."""
+    """A model's answers on the images of one split."""
 
     split: str  # "test" or "validation"
     class_names: tuple[str, ...]
     log_probabilities: Array  # (N, classes)
     labels: Array  # (N,)
-    rows: Array  # (N,) rows of `source`
-    available: int  # Rows in the split. A Trainer limit can make N smaller.
+    indices: Array  # (N,) into `source`
+    available: int  # Images in the split. A Trainer limit can make N smaller.
     source: ImageSet
-    pixels: Array  # (all rows of `source`, C, H, W), upright
+    pixels: Array  # (all of `source`, C, H, W), upright
     scale: Scale
 
     @cached_property
@@ -38,7 +38,7 @@ class Evaluation:
         return np.exp(self.log_probabilities.max(1))  # type: ignore[no-any-return]
 
 
-def score(evaluation: Evaluation) -> dict[str, Any]:
+def score(evaluation: Evaluation) -> Scores:
     labels, predicted, names = evaluation.labels, evaluation.predicted, evaluation.class_names
     is_right, total = predicted == labels, len(labels)
     right, claimed, support = (
@@ -52,7 +52,8 @@ def score(evaluation: Evaluation) -> dict[str, Any]:
     confidence = torch.from_numpy(evaluation.confidence).clamp(max=1 - 1e-7)
     error = binary_calibration_error(confidence, torch.tensor(is_right), _BINS, validate_args=False)
     return {
-        **brief_score(evaluation),
+        "accuracy": (brief := brief_score(evaluation))["accuracy"],
+        "loss": brief["loss"],
         "correct": (correct := int(right.sum())),
         "total": total,
         "interval": wilson_interval(correct, total),

@@ -12,7 +12,8 @@ def percent(share: float | None) -> str:
 
 
 def epoch_line(epoch: Mapping[str, float]) -> str:
-    parts = [f"epoch {epoch['epoch']:>3}", f"loss {epoch['train_loss']:.4f}"]
+    parts = [f"epoch {epoch['epoch']:>3}"]
+    parts += [f"loss {epoch['train_loss']:.4f}"] if "train_loss" in epoch else []
     for split in ("train", "val", "test"):
         if f"{split}_accuracy" in epoch:
             parts.append(f"{split} accuracy {percent(epoch[f'{split}_accuracy']):>7}")
@@ -62,7 +63,9 @@ def render(report: Mapping[str, Any]) -> str:
             for row in report[kind]
         ]
         lines += [table([[kind[:-1], "accuracy", "loss", "seconds"], *rows]), "", spread(report)]
-    splits = [split for split in ("validation", "test") if report[split]]
+    splits = [
+        split for split in ("test", "validation")[:: -1 if kind == "folds" else 1] if report[split]
+    ]
     for split in splits:
         is_ensemble = kind and split_name(report, split) == split
         lines.append(
@@ -84,5 +87,5 @@ def render(report: Mapping[str, Any]) -> str:
             ]
             for c in scores["classes"]
         ]
-        lines += ["", table([["class", "precision", "recall", "F1", "rows"], *rows]), ""]
+        lines += ["", table([["class", "precision", "recall", "F1", "images"], *rows]), ""]
     return "\n".join([*lines, *map(printable, [*report["notes"], f"Weights: {report['weights']}"])])

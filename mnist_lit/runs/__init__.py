@@ -1,1 +1,1 @@
-"""Runs and what can be done with them: fit, test, tune, audit, load, export and compare."""
+"""Run folders: their files, their lock, their status, and opening them safely."""

@@ -12,7 +12,7 @@ from lightning.pytorch.plugins.io import TorchCheckpointIO
 
 from mnist_lit.core.errors import UserError, require
 from mnist_lit.core.output import write_whole
-from mnist_lit.models import saved_state
+from mnist_lit.models.checkpoint import migrated
 
 
 class SafeCheckpointIO(TorchCheckpointIO):
@@ -59,5 +59,4 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
             f"{path} is truncated or damaged, or is not a checkpoint of plain tensors and "
             "settings. Nothing in it was run."
         ) from error
-    saved_state.ours(checkpoint, str(path))
-    return checkpoint
+    return migrated(checkpoint, str(path))

@@ -18,9 +18,10 @@ CONFIG = "config.yaml"
 METRICS = "metrics.csv"
 SEARCH = "search.json"
 TRIALS = "trials.csv"
+JOURNAL = "trials.jsonl"
 LAST = Path("checkpoints/last.ckpt")
 BEST = Path("checkpoints/best.ckpt")
-OWN_FILES = (CONFIG, METRICS, SEARCH, TRIALS, *REPORT_FILES, LAST, BEST)
+OWN_FILES = (CONFIG, METRICS, SEARCH, TRIALS, JOURNAL, *REPORT_FILES, LAST, BEST)
 _LOCK = ".lock"
 _NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP, errno.EINVAL)
 
@@ -50,8 +51,10 @@ def writing(folder: Path) -> Iterator[None]:
     """Hold a run against other writers. The system lets go of it if the process is killed."""
     _refuse_ways_out(folder)
     real = folder.resolve()
-    is_member = re.fullmatch(r"(seed|fold)_\d+", real.name) and (real.parent / CONFIG).exists()
-    lock = FileLock((real.parent if is_member else folder) / _LOCK, blocking=False)
+    is_one_of_several = (
+        re.fullmatch(r"(seed|fold)_\d+", real.name) and (real.parent / CONFIG).exists()
+    )
+    lock = FileLock((real.parent if is_one_of_several else folder) / _LOCK, blocking=False)
     try:
         lock.acquire()
     except Timeout:
@@ -72,8 +75,8 @@ def writing(folder: Path) -> Iterator[None]:
 
 def is_run_folder(path: Path) -> bool:
     marks = (LAST.parent, METRICS, REPORT, SEARCH)
-    has_members = bool(kind_of(path)) and (path / CONFIG).exists()
-    return has_members or any((path / name).exists() for name in marks)
+    has_models = bool(kind_of(path)) and (path / CONFIG).exists()
+    return has_models or any((path / name).exists() for name in marks)
 
 
 def kind_of(path: Path) -> str | None:

@@ -1,9 +1,9 @@
 """From stored runs to models, and to something that predicts."""
 
-import os
+import inspect
 import pkgutil
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
@@ -13,11 +13,13 @@ from mnist_lit.core.errors import UserError, require
 from mnist_lit.core.text import note
 from mnist_lit.formats.image_set import Array
 from mnist_lit.inference.predictor import Predictor
-from mnist_lit.models import saved_state
+from mnist_lit.models.checkpoint import KEY
 from mnist_lit.models.classifier import Classifier
 from mnist_lit.runs import trust
-from mnist_lit.runs.progress_made import unfinished
-from mnist_lit.runs.run import Run
+from mnist_lit.runs.status import unfinished
+
+if TYPE_CHECKING:
+    from mnist_lit.runs.run import Run
 
 
 class Ensemble(Predictor):
@@ -47,16 +49,15 @@ class Ensemble(Predictor):
         return sum(each[1:], each[0]) / len(each)
 
 
-def load_runs(runs: Sequence[str | os.PathLike[str]], model: type | str | None = None) -> Ensemble:
-    opened = [Run(run, model) for run in runs]
-    ensemble = Ensemble([load_model(member) for run in opened for member in run.members.values()])
-    for run in opened:
-        if run.shortfall:
-            note(f"{run}: {unfinished(run.shortfall)}")
+def load_runs(runs: "Sequence[Run]") -> Ensemble:
+    ensemble = Ensemble([load_model(member) for run in runs for member in run.members.values()])
+    for run in runs:
+        if run.unfinished_reason:
+            note(f"{run}: {unfinished(run.unfinished_reason)}")
     return ensemble
 
 
-def load_model(run: Run) -> Classifier:
+def load_model(run: "Run") -> Classifier:
     """A single run's chosen weights, in evaluation mode."""
     checkpoint, cls = run.chosen, model_class(run)
     try:
@@ -72,18 +73,20 @@ def load_model(run: Run) -> Classifier:
     return model.eval()
 
 
-def stored_options(run: Run) -> dict[str, Any]:
+def stored_options(run: "Run") -> dict[str, Any]:
     """Those of the run's settings, since a class of one's own need not save its hyperparameters."""
     model = run.settings.get("model")
-    is_own = saved_state.ours(run.chosen)["module"] not in trust.MODEL_CLASSES
+    is_own = run.chosen[KEY]["module"] not in trust.MODEL_CLASSES
     stated = model.get("init_args", {}) if is_own and isinstance(model, dict) else {}
     options = {**run.chosen["hyper_parameters"], **stated}
-    return {key: value for key, value in options.items() if not key.startswith("_")}
+    known = inspect.signature(model_class(run)).parameters
+    takes_all = any(parameter.kind is parameter.VAR_KEYWORD for parameter in known.values())
+    return {k: v for k, v in options.items() if k in known or (takes_all and not k.startswith("_"))}
 
 
-def model_class(run: Run) -> type[Classifier]:
+def model_class(run: "Run") -> type[Classifier]:
     """One from a fixed table, or the one that the user has named. Never one that the run names."""
-    name = str(saved_state.ours(run.chosen).get("module"))
+    name = str(run.chosen[KEY].get("module"))
     if name in trust.MODEL_CLASSES:
         return getattr(mnist_lit, name)  # type: ignore[no-any-return]
     if run.model is None:

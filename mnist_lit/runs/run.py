@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 from mnist_lit.core.errors import UserError, require
 from mnist_lit.report import REPORT, REPORT_FORMAT
+from mnist_lit.report.schema import ReportContent
 from mnist_lit.runs import folder as layout
-from mnist_lit.runs.progress_made import RUN_KEY, ProgressMade, stored_settings
-from mnist_lit.runs.stored_settings import read_config
+from mnist_lit.runs.settings import read_config
+from mnist_lit.runs.status import RUN_KEY, Status, stored_settings
 
 if TYPE_CHECKING:
     from mnist_lit.inference.prediction import Prediction
@@ -38,33 +39,33 @@ class Run:
         return f"Run({str(self.path)!r})"
 
     @property
-    def home(self) -> Path | None:
+    def run_dir(self) -> Path | None:
         """The run folder itself, or the one that a checkpoint file lies in, if any."""
         if (path := self.path).is_dir():
             return path
-        home = path.absolute().parent.parent if len(path.parts) < 3 else path.parent.parent
+        run_dir = path.absolute().parent.parent if len(path.parts) < 3 else path.parent.parent
         is_inside = (
             path.absolute().parent.name == layout.LAST.parent.name
-            and (home / layout.CONFIG).is_file()
+            and (run_dir / layout.CONFIG).is_file()
         )
-        return home if is_inside else None
+        return run_dir if is_inside else None
 
     @property
     def folder(self) -> Path:
-        if (home := self.home) is None:
+        if (run_dir := self.run_dir) is None:
             raise UserError(f"{self.path} lies in no run folder.")
-        return home
+        return run_dir
 
     @property
-    def report(self) -> dict[str, Any]:
+    def report(self) -> ReportContent:
         """The content of report.json."""
         if not (path := self.folder / REPORT).is_file():
             cure = "Write one with `mnist-lit test`."
-            if (self.folder / layout.CONFIG).is_file() and self.shortfall:
-                cure = f"It is not finished: {self.shortfall}. Resume it with --ckpt_path."
+            if (self.folder / layout.CONFIG).is_file() and self.unfinished_reason:
+                cure = f"It is not finished: {self.unfinished_reason}. Resume it with --ckpt_path."
             raise UserError(f"{self.path} has no {REPORT}. {cure}")
         try:
-            report: dict[str, Any] = json.loads(path.read_bytes())
+            report: ReportContent = json.loads(path.read_bytes())
             is_known = report["format"] <= REPORT_FORMAT
         except (ValueError, KeyError, TypeError) as error:
             raise UserError(f"{path} is damaged, or not a report of mnist-lit.") from error
@@ -122,7 +123,7 @@ class Run:
         return _read(self.chosen_path)
 
     @cached_property
-    def shortfall(self) -> str | None:
+    def unfinished_reason(self) -> str | None:
         """Why the run is not finished, if it is not."""
         if self.last_path is None:
             wanted = self.settings.get(self.kind) if self.kind else None
@@ -131,12 +132,12 @@ class Run:
                 return f"{done} of {wanted} {self.kind} are done" if done < wanted else None
             has_report = (self.path / REPORT).is_file()
             return None if has_report else "it stopped before its first checkpoint"
-        if self.home not in (None, self.path) and (self.folder / layout.LAST).is_file():
-            return Run(self.folder).shortfall
+        if self.run_dir not in (None, self.path) and (self.folder / layout.LAST).is_file():
+            return Run(self.folder).unfinished_reason
         if not self.settings or self.last[RUN_KEY].get("finished"):
             return None
         try:
-            return ProgressMade.of(self.last).shortfall(self.settings)
+            return Status.of(self.last).unfinished_reason(self.settings)
         except (KeyError, TypeError, AttributeError) as error:
             raise UserError(
                 f"{self.last_path} is damaged: its stored settings make no sense."
@@ -144,12 +145,12 @@ class Run:
 
     @property
     def finished(self) -> bool:
-        return self.shortfall is None
+        return self.unfinished_reason is None
 
     def files(self) -> Iterator[Path]:
         """Every file that a command's output must not replace."""
         members = (run.path for run in self.members.values())
-        for path in {self.path, self.home or self.path, *members}:
+        for path in {self.path, self.run_dir or self.path, *members}:
             yield from (path, *(path / name for name in layout.OWN_FILES))
 
     def predict(self, inputs: Any, **options: Any) -> "Prediction":
@@ -158,9 +159,9 @@ class Run:
 
     @cached_property
     def _predictor(self) -> Any:
-        from mnist_lit.runs.opening import load
+        from mnist_lit.runs.loading import load_runs  # torch takes a while to import.
 
-        return load(self)
+        return load_runs([self])
 
     def _first_of(self, *names: Path) -> Path | None:
         paths = [self.path / name for name in names] if self.path.is_dir() else [self.path]

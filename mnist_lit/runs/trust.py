@@ -12,8 +12,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from mnist_lit.core.errors import UserError, require
-from mnist_lit.core.text import listing
+from mnist_lit.core.text import quoted
 from mnist_lit.data.fashion import TORCHVISION_FOLDER, whole_set_in
 from mnist_lit.runs import folder
 
@@ -30,6 +32,14 @@ DATA_PATHS = ("train", "val", "test", "root", "labels", "val_labels", "test_labe
 RUN_FOLDER = "{run}"  # In a logger's or a callback's path, it stands for the run folder.
 _CALLBACKS = ("EarlyStopping", "LearningRateMonitor", "ModelCheckpoint", "ModelSummary", "Timer")
 _CLASSES = {
+    "optimizer": {f"torch.optim.{name}" for name in torch.optim.__all__ if name[0].isupper()},
+    "lr_scheduler": {
+        *(f"torch.optim.lr_scheduler.{name}" for name in torch.optim.lr_scheduler.__all__),
+        "lightning.pytorch.cli.ReduceLROnPlateau",
+    }
+    - {
+        f"torch.optim.lr_scheduler.{name}LR" for name in ("Lambda", "Multiplicative")
+    },  # They take functions.
     "model": {f"mnist_lit.{name}" for name in MODEL_CLASSES},
     "data": {f"mnist_lit.{name}" for name in DATA_CLASSES},
     "callbacks": {f"lightning.pytorch.callbacks.{name}" for name in _CALLBACKS},
@@ -52,7 +62,7 @@ def vetted(settings: dict[str, Any], cure: str, named: Collection[str] = ()) -> 
     """
     names = untrusted(settings, named)
     require(
-        not names, f"the run's stored {listing(names)} could run code, so it is not loaded. {cure}."
+        not names, f"the run's stored {quoted(names)} could run code, so it is not loaded. {cure}."
     )
     settings = copy.deepcopy(settings)
     trainer, data = settings.get("trainer", {}), settings.get("data", {})
@@ -134,7 +144,7 @@ def untrusted(settings: Any, named: Collection[str] = ()) -> list[str]:
 def _is_trusted(name: str, value: Any, named: Collection[str]) -> bool:
     if name in ("seed_everything", "seeds", "folds"):
         return value is None or isinstance(value, int)
-    if name in ("model", "data"):
+    if name in ("model", "data", "optimizer", "lr_scheduler"):
         return _is_known_object(value, {*_CLASSES[name], *named})
     if name == "init_from":
         return _is_plain(value)
@@ -162,6 +172,7 @@ def _is_known_object(value: Any, classes: set[str]) -> bool:
     return (
         str(value.get("class_path")) in classes
         and isinstance(options, dict)
+        and not options.get("scale_fn")  # CyclicLR would import it.
         and all(str(key).isidentifier() and _is_plain(option) for key, option in options.items())
     )
 

@@ -9,7 +9,7 @@ from PIL import Image
 
 from mnist_lit.core import limits
 from mnist_lit.core.errors import UserError, require
-from mnist_lit.formats.image_set import Arrangement, Array, ImageSet, compact, spread_rows
+from mnist_lit.formats.image_set import Arrangement, Array, ImageSet, compact, spaced_indices
 from mnist_lit.formats.labels import Labels
 from mnist_lit.pictures.decoding import on_a_background
 from mnist_lit.sources.columns import is_image
@@ -98,7 +98,7 @@ def unflatten(path: Path, flat: Array, reading: Reading) -> tuple[Array, bool]:
         return planes, False
     by_pixel = flat.reshape(-1, height, width, 3).transpose(0, 3, 1, 2)
     # Read the wrong way, neighbouring pixels have little to do with each other.
-    rows = spread_rows(flat, size=2**19)
+    rows = spaced_indices(flat, size=2**19)
     as_planes, as_pixels = _roughness(planes[rows]), _roughness(by_pixel[rows])
     planar = as_planes < as_pixels
     if reading.trained and min(as_planes, as_pixels) >= 0.7 * max(as_planes, as_pixels):

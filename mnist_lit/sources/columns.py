@@ -12,7 +12,7 @@ import numpy as np
 
 from mnist_lit.core.errors import UserError, require
 from mnist_lit.core.limits import MAX_CLASSES
-from mnist_lit.core.text import listing
+from mnist_lit.core.text import quoted
 from mnist_lit.formats.image_set import Arrangement, Array
 from mnist_lit.formats.labels import number
 from mnist_lit.sources import naming
@@ -130,7 +130,7 @@ def is_image(count: int, size: tuple[int, int] | None, channels: int = 1) -> boo
 def named_label(path: Path, head: Head, columns: list[int], trained: str = "") -> list[int]:
     named = [c for c in columns if trained and head.names and head.names[c].lower() == trained]
     named = named or [c for c in columns if _LABEL_NAME.fullmatch(plain_name(head, c))]
-    names = listing([head.column(column) for column in named])
+    names = quoted([head.column(column) for column in named])
     require(len(named) < 2, f"{path}: {names} could each be the label. {_CURE}.")
     return named
 
@@ -147,12 +147,11 @@ def label_among(
         return stated
     aside = {*id_columns(head), split_column(cells), *files}
     rest = [column for column in range(head.width) if column not in aside]
+    agreeing = [c for c in rest if set(cells.text[c].values) <= set(classes)]
+    if len(agreeing) == 1 and not set(cells.text[agreeing[0]].values) <= {"0", "1"}:
+        return agreeing
     if named := named_label(cells.path, head, rest):
         return named
-    if len(known := [c for c in rest if set(cells.text[c].values) <= set(classes)]) == 1 < len(
-        rest
-    ) and not set(cells.text[known[0]].values) <= {"0", "1"}:
-        return known
     if len(rest) > 1 and _is_index(cells, rest[0], is_surplus=True):
         rest = rest[1:]
     if len(rest) > 1 and all(set(cells.text[c].values) <= {"0", "1", "0.0", "1.0"} for c in rest):
@@ -168,8 +167,10 @@ def id_columns(head: Head) -> list[int]:
 
 
 def split_column(cells: Cells) -> int | None:
-    """A column such as FER-2013's `Usage`."""
+    """A column such as FER-2013's `Usage`, or a flag such as fastai's `is_valid`."""
     for column, text in cells.text.items():
+        if flagged_split(cells.head, column) and set(map(number, text.values)) <= {0, 1}:
+            return column
         is_named = plain_name(cells.head, column) in (
             "usage",
             "split",
@@ -182,6 +183,11 @@ def split_column(cells: Cells) -> int | None:
         if is_named and all(naming.split_named(value) for value in text.values):
             return column
     return None
+
+
+def flagged_split(head: Head, column: int) -> str | None:
+    name = plain_name(head, column)
+    return naming.split_named(name[2:]) if name.startswith("is") else None
 
 
 def plain_name(head: Head, column: int) -> str:

@@ -4,11 +4,13 @@ import re
 from pathlib import Path
 
 from mnist_lit.core.errors import require
-from mnist_lit.core.text import listing as quoted
+from mnist_lit.core.text import quoted
 from mnist_lit.sources import naming
 from mnist_lit.sources.listing import Listing
 
-_SHARD = re.compile(r"[-_.]?\d+(-of-(\d+))?(-[0-9a-f-]{8,})?[\w.-]*\.parquet$")
+_SHARD = re.compile(
+    r"([-_.]?\d+(-of-(\d+))[\w.-]*|[-_.]\d+|(?<![^/])(part-\d+[\w.-]*|\d+))\.parquet$"
+)
 
 
 def files_by_split(listing: Listing) -> dict[str, list[Path]]:
@@ -33,7 +35,7 @@ def files_by_split(listing: Listing) -> dict[str, list[Path]]:
         f"{folder} holds several data files: {quoted(list(tables))}. Name one.",
     )
     for shards in splits.values():
-        count = int(((found := _SHARD.search(shards[0].name)) and found[2]) or len(shards))
+        count = int(((found := _SHARD.search(shards[0].name)) and found[3]) or len(shards))
         require(
             count == len(shards),
             f"{shards[0]} is one of {count} shards, but there are {len(shards)}. Fetch them all.",

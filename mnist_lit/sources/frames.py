@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from mnist_lit.core.errors import require
-from mnist_lit.core.text import listing
+from mnist_lit.core.text import quoted
 from mnist_lit.formats.image_set import ImageSet, compact
 from mnist_lit.pictures import decoding
 from mnist_lit.sources import columns, folders, picture_lists, tables
@@ -19,8 +19,6 @@ from mnist_lit.sources.cells import Cells, Head, TextColumn, cell_problem, first
 from mnist_lit.sources.listing import Listing
 from mnist_lit.sources.picture_sets import undecoded
 from mnist_lit.sources.reading import Parts, Reading
-
-_WIDEST_LIST = 60  # Columns. A wider table holds pixels, whatever names stand beside them.
 
 
 def read_frame(
@@ -40,10 +38,10 @@ def read_frame(
         reading = replace(reading, label_column=class_columns[0])
     column = _image_column(path, frame, nested, picture_columns)
     paths = [n for n, cell in enumerate(rest.iloc[0]) if decoding.has_picture_suffix(str(cell))]
-    if column is None and paths and rest.shape[1] <= _WIDEST_LIST:
+    if column is None and paths and rest.shape[1] <= picture_lists.WIDEST_LIST:
         finder = picture_lists.Finder(Listing(path.parent))
         pictures = picture_lists.from_cells(_cells(path, rest, None), paths, finder, reading)
-        return folders.read_list(pictures, finder.listing, reading)
+        return folders.read_folder(finder.listing, reading, pictures)
     if column is None:
         return tables.read_cells(_cells(path, rest, reading), reading, layout)
     images = _images_in(path, frame.iloc[:, column].tolist(), reading, layout)
@@ -72,7 +70,7 @@ def _image_column(
 
     ranks = {n: rank(n) for n in nested}
     best = [n for n in nested if ranks[n] == max(ranks.values()) and ranks[n][2] > 4]
-    names = listing([str(frame.columns[n]) for n in best])
+    names = quoted([str(frame.columns[n]) for n in best])
     require(
         len(best) < 2, f"{path}: {names} could each hold the images. Call the right one `image`."
     )

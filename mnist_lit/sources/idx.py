@@ -9,7 +9,7 @@ import numpy as np
 
 from mnist_lit.core import limits
 from mnist_lit.core.errors import UserError, require
-from mnist_lit.core.text import listing
+from mnist_lit.core.text import quoted
 from mnist_lit.formats.image_set import Array, ImageSet
 from mnist_lit.formats.labels import Labels
 from mnist_lit.sources import naming
@@ -65,7 +65,7 @@ def find_splits(root: Path, prefix: str | None = None, depth: int = 2) -> dict[s
         sets = {name: files for name, files in sets.items() if "train" in files} or sets
         require(
             len(sets) <= 1,
-            f"{root} holds several data sets: {listing(list(sets), 8)}. "
+            f"{root} holds several data sets: {quoted(list(sets), 8)}. "
             "Choose one with --data.prefix.",
         )
         if sets:
@@ -75,7 +75,9 @@ def find_splits(root: Path, prefix: str | None = None, depth: int = 2) -> dict[s
 
 def mapping_beside(images: Path) -> Path:
     """EMNIST's mapping file gives each class's number, and then its character's code."""
-    return images.with_name(f"{re.split('(?i)train|test', images.name)[0]}mapping.txt")
+    return images.with_name(
+        f"{naming.without_split(images.name).partition('-images')[0].rstrip('-')}-mapping.txt"
+    )
 
 
 def _named(labels: Labels, images: Path) -> Labels:

@@ -2,11 +2,12 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from functools import cache
 
 from mnist_lit.core.errors import UserError
-from mnist_lit.core.text import listing as quoted
+from mnist_lit.core.text import quoted
 from mnist_lit.sources import naming
 from mnist_lit.sources.listing import stem
 
@@ -18,7 +19,7 @@ _STORAGE = re.compile(
 _CAMERA = re.compile(
     r"(?i)img|im|image|pic|picture|photo|dsc[fn]?|pxl|p|frame|scan|screenshot|sample|file|untitled"
 )
-_MASK = re.compile(r"(?i)[-_. ](masks?|seg(mentation)?|gt)([-_]\d+)?$")
+_MASK = re.compile(r"(?i)(^|[-_. ])(masks?|seg(mentations?)?|gt|trimaps?)([-_]\d+)?$|^images?$")
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,17 @@ def places(folders: Collection[Steps], takes_any_class: bool, depth: int = 0) ->
     found = {steps: Place(None, steps) for steps in folders}
     for name, own in children.items():
         if name in splits:
-            found |= {s: Place(splits[name], s[:depth] + s[depth + 1 :]) for s in own}
+            # In cat_train/ dog_train/ cat_test/ dog_test/, the rest of a name is a class.
+            is_shared = splits[name] != UNLABELLED and list(splits.values()).count(splits[name]) > 1
+            rest = (_rest_of(name),) if is_shared and _rest_of(name) else ()
+            for steps in own:
+                inside = steps[depth + 1 :]
+                is_unlabelled = splits[name] == "train" and any(
+                    map(naming.means_unlabelled, inside)
+                )
+                found[steps] = Place(
+                    UNLABELLED if is_unlabelled else splits[name], steps[:depth] + rest + inside
+                )
         elif inner[name]:
             found |= places(own, takes_any_class, depth + 1)
     return found
@@ -52,6 +63,13 @@ def _splits_among(inner: dict[str, set[str]], takes_any_class: bool) -> dict[str
     names = [name for name in inner if name not in unlabelled]
     loose = {name: split for name in names if (split := naming.split_in(name))}
     strict = {name: split for name, split in loose.items() if naming.split_named(name)}
+    rests = {s: {_rest_of(name) for name in loose if loose[name] == s} for s in loose.values()}
+    if (
+        len(loose) == len(names) > len(rests) > 1
+        and all(r == rests.get("train") for r in rests.values())
+        and len(rests["train"]) > 1
+    ):
+        return loose | unlabelled
     if len(loose) == len(names) and (strict or len(set(loose.values())) > 1):
         is_two_things = not strict and not any(inner.values()) and not _share_words(names)
         splits = {} if is_two_things else loose  # As bullet_train/ and test_tube/ are.
@@ -68,7 +86,15 @@ def _splits_among(inner: dict[str, set[str]], takes_any_class: bool) -> dict[str
             f"{quoted([name for name in splits if splits[name] == twice])} could each be the "
             f"{twice} split. Leave one out, as with --data.files='!NAME/*'."
         )
-    return splits | (unlabelled if names else {})
+    # As the only other folder, or as `pred` beside `prey`, it is a class like any other.
+    stands_apart = splits or any(inner[name] for name in names) or len(names) > 1
+    return splits | {
+        n: s for n, s in unlabelled.items() if stands_apart and (splits or n.lower() != "pred")
+    }
+
+
+def _rest_of(name: str) -> str:
+    return naming.without_split(name).strip("-_. ")
 
 
 def _share_words(names: list[str]) -> bool:
@@ -91,9 +117,9 @@ def class_folders(
     """For the folders of one split, the class of each, or "". Folders around them all are none."""
     depth = 0
     while len(shared := {steps[depth : depth + 1] for steps in folders}) == 1:
-        (name,) = shared
+        (step,) = shared
         is_last = all(len(steps) <= depth + 1 for steps in folders)
-        if not name or name[0] in known or (is_last and not known and are_classes(name)):
+        if not step or step[0] in known or (is_last and not known and are_classes(step)):
             break
         depth += 1
     if len(tops := {s[depth] for s in folders if s[depth:]}) == 1 and not tops & set(known):
@@ -104,20 +130,19 @@ def class_folders(
     return {steps: "".join(steps[depth + level : depth + level + 1]) for steps in folders}
 
 
-def repeat_in_each(
-    folders: Iterable[Steps], classes: dict[Steps, str], inner: dict[Steps, str]
-) -> bool:
+def repeat_in_each(subfolders: list[set[str]]) -> bool:
     """Whether the same subfolders are in every folder, as in site1/{cat,dog} site2/{cat,dog}."""
-    held = defaultdict(set)
-    for steps in folders:
-        if classes[steps]:
-            held[classes[steps]].add(inner[steps])
-    shared = set.intersection(*held.values()) - {""} if held else set()
-    return len(held) > 1 and len(shared) > 1 and 2 * len(shared) > len(set.union(*held.values()))
+    if len(subfolders) < 2:
+        return False
+    shared = len(set.intersection(*subfolders))
+    return shared > 1 and 2 * shared > len(set.union(*subfolders))
 
 
-def are_classes(names: Collection[str], nested: Collection[str] = ()) -> bool:
-    """Whether none is the name of a split or of storage. `nested` are those with subfolders."""
+def are_classes(names: Collection[str], inside: Mapping[str, set[str]] | None = None) -> bool:
+    """Whether none is the name of a split or of storage. `inside` holds each one's subfolders."""
+    nested = [name for name, subfolders in (inside or {}).items() if subfolders]
+    if inside and any(len(inside[name] & (set(names) - {name})) > 1 for name in nested):
+        return False  # One holds the others again.
     splits = {name.lower() for name in names if naming.split_named(name)}
     if "invalid" in map(str.lower, names):
         splits -= {"valid"}
@@ -147,14 +172,33 @@ def classes_by_name(names: list[str], is_asked_for: bool) -> list[str]:
     return [plain[label] for label in labels]
 
 
-def mask_pair(names: list[str]) -> tuple[str, str] | None:
-    """A picture and its mask, if most pictures of some folder have one."""
-    first, pairs, counts = dict[str, str](), defaultdict(list), Counter[str]()
+def refuse_masks(names: list[str]) -> None:
+    """Where most pictures of a folder have a twin: x.png for x.jpg, x_mask.png, or masks/x.png."""
+    first, twins, counts = dict[tuple[str, str], str](), defaultdict(list), Counter[str]()
+    plain = cache(
+        lambda folder: "/".join(
+            dict.fromkeys(filter(None, (_MASK.sub("", s) for s in folder.split("/"))))
+        )
+    )
     for name in names:
         folder, _, base = name.rpartition("/")
-        counts[folder] += 1
-        if (other := first.setdefault(f"{folder}/{_MASK.sub('', stem(base))}", name)) != name:
-            pairs[folder].append((other, name))
-    return next(
-        (own[0] for f, own in pairs.items() if len(own) > 1 and 3 * len(own) > counts[f]), None
-    )
+        counts[key := plain(folder)] += 1
+        if (other := first.setdefault((key, _MASK.sub("", stem(base))), name)) != name:
+            twins[key].append((other, name))
+    for key, pairs in twins.items():
+        if len(pairs) > 1 and 3 * len(pairs) > counts[key]:
+            picture, mask = sorted(
+                pairs[0], key=lambda n: (bool(_mask_word(n)), n.lower().endswith(".png"))
+            )
+            glob = (
+                f"!*{_mask_word(mask)}*" if _mask_word(mask) else f"*.{picture.rpartition('.')[2]}"
+            )
+            raise UserError(
+                f"its pictures come in pairs, such as {picture} and {mask}, so half may be masks.\n"
+                f"Pick the pictures with --data.files='{glob}', or take all with --data.files='*'."
+            )
+
+
+def _mask_word(name: str) -> str:
+    found = (_MASK.search(step) for step in (stem(name), *name.split("/")[-2::-1]))
+    return next((match[0] for match in found if match and match[2]), "")

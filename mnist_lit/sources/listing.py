@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Self
 
 from mnist_lit.pictures import decoding
+from mnist_lit.sources import naming
 from mnist_lit.sources.streams import is_hidden
 
 _DEPTH = 8
@@ -49,6 +50,30 @@ class Listing:
     @property
     def data_files(self) -> list[Path]:
         return [self.folder / name for name in self.others if _DATA_FILE.fullmatch(name)]
+
+    def nested_copies(self) -> list[str]:
+        """Folders that hold the folder around them again, as archives unpacked twice do."""
+        names, copies = set(self.pictures), []
+        firsts = {name.rpartition("/")[0]: name for name in self.pictures}.values()
+        for steps in (name.split("/") for name in firsts):
+            for depth in range(len(steps) - 2):
+                inner, outer = ("".join(f"{s}/" for s in steps[:end]) for end in (depth + 1, depth))
+                if inner not in copies and outer + "/".join(steps[depth + 1 :]) in names:
+                    copies.append(inner)
+
+        def is_copy(name: str, inner: str) -> bool:
+            twin = inner[: inner.rstrip("/").rfind("/") + 1] + name.removeprefix(inner)
+            return (
+                twin in names
+                and len({Path(p).stat().st_size for p in self.paths([name, twin])}) == 1
+            )
+
+        return [
+            inner
+            for inner in copies
+            if not naming.split_in(inner)
+            and all(is_copy(n, inner) for n in self.pictures if n.startswith(inner))
+        ]
 
     def paths(self, names: list[str]) -> list[str]:
         prefix = os.path.join(self.folder, "")  # noqa: PTH118  A Path for each would be slow.

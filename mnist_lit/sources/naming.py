@@ -19,13 +19,17 @@ _UNLABELLED = re.compile(
 )
 _LABELS_FOR = {"images": "labels", "x": "y", "data": "labels"}
 _PACKING = re.compile(r"([-._]idx\d[-._]\w+)?(\.gz|\.zip)?$")
-# How the headers of `predict`, predictions.csv, `audit` and `--format kaggle` start.
-_OWN_HEADERS = (b"source,label,confidence,", b"source,label,suggested,", b"ImageId,Label\n1,")
+# How the headers of `predict`, predictions.csv and `audit` start.
+_OWN_HEADERS = (b"source,label,confidence,", b"source,label,suggested,")
+_KAGGLE_HEADER = b"ImageId,Label\n1,"
+_LABEL_WORDS = {"label", "labels", "annotations", "metadata", "classes", "truth", "gt", "solution"}
 
 
 def words(name: str) -> list[str]:
     """`TrainData_2` gives train and data."""
-    return re.findall(r"[^\W\d_]+", re.sub("(?<=[a-zXY])(?=[A-Z][a-z])", "_", name).lower())
+    return re.findall(
+        r"[^\W\d_]+", re.sub("(?<=[a-z])(?=[A-Z])|(?<=[XY])(?=[A-Z][a-z])", "_", name).lower()
+    )
 
 
 @lru_cache(4096)
@@ -46,7 +50,7 @@ def split_in(name: str) -> str | None:
 
 
 def without_split(name: str) -> str:
-    return re.sub(f"(?i)(?<![a-z])({'|'.join(_SPLITS.values())})(?![a-z])", "", name)
+    return re.sub(f"(?<![a-z])(?i:{'|'.join(_SPLITS.values())})(?![a-z])", "", name)
 
 
 def means_unlabelled(name: str) -> bool:
@@ -60,15 +64,23 @@ def visible(folder: Path) -> list[Path]:
 
 
 def is_submission(path: Path) -> bool:
-    return bool(re.search("submi(ssion|t)|prediction|answer", path.name.lower()))
+    is_named = re.search("submi(ssion|t)|prediction|answer", path.name.lower())
+    return bool(is_named) and split_in(path.stem) != "train"
+
+
+def means_labels(path: Path) -> bool:
+    return bool(_LABEL_WORDS & set(words(path.stem)) or split_in(path.stem))
 
 
 def is_own_output(path: Path) -> bool:
     """Whether it holds a model's answers, which are never labels unless the user names them."""
     try:
-        return first_bytes(path, 64).startswith(_OWN_HEADERS)
+        start = first_bytes(path, 64)
     except UserError:
         return False
+    return start.startswith(_OWN_HEADERS) or (
+        start.startswith(_KAGGLE_HEADER) and not means_labels(path)
+    )
 
 
 def labels_beside(images: Path) -> Path | None:

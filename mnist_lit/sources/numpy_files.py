@@ -13,7 +13,7 @@ from numpy.lib import format as npy
 
 from mnist_lit.core import limits
 from mnist_lit.core.errors import UserError, require
-from mnist_lit.core.text import listing
+from mnist_lit.core.text import quoted
 from mnist_lit.formats.image_set import Array, ImageSet
 from mnist_lit.sources import naming
 from mnist_lit.sources.arrays import read_arrays
@@ -81,7 +81,7 @@ def _images_and_labels(path: Path, arrays: dict[str, Array]) -> tuple[Array, Arr
     rivals = [a for a in arrays.values() if a.ndim > 1 and a.shape[1:] == images.shape[1:]]
     require(
         len(labels) < 2 and len(rivals) < 2,
-        f"{path}: cannot tell the images and the labels among {listing(list(arrays))}. "
+        f"{path}: cannot tell the images and the labels among {quoted(list(arrays))}. "
         "Name them like x_train, y_train, x_test and y_test.",
     )
     return images, next(iter(labels.values()), None)

@@ -9,17 +9,18 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mnist_lit.core.errors import UserError, require
-from mnist_lit.core.text import listing as quoted
+from mnist_lit.core.text import quoted
 from mnist_lit.formats.image_set import Array
 from mnist_lit.pictures import decoding
 from mnist_lit.sources import columns, naming, tables
 from mnist_lit.sources.cells import Cells
 from mnist_lit.sources.csv_lines import SEPARATORS
 from mnist_lit.sources.label_files import as_cells, read_rows
-from mnist_lit.sources.listing import Listing
+from mnist_lit.sources.listing import Listing, stem
 from mnist_lit.sources.reading import Reading
 from mnist_lit.sources.streams import first_bytes
 
+WIDEST_LIST = 60  # Columns. A wider table holds pixels, unless it is one-hot.
 _PROBED_ROWS = 100
 _FILE_COLUMN = re.compile(r"(image|img|picture|photo)?(file)?(name|path|file)|image|img|source")
 _ROW_NUMBERS = re.compile(r"|unnamed0|index|idx|row|no|n")
@@ -31,8 +32,9 @@ class PictureList:
     names: list[str]  # Of the pictures, as in the folder's listing.
     labels: list[str] | None
     splits: list[str] | None
-    ids: tuple[str, Array] | None
+    ids: tuple[str, Array]
     has_named_label: bool
+    answer_column: str  # What a submission file calls it.
 
 
 class Finder:
@@ -42,10 +44,9 @@ class Finder:
         self.listing, self._index = listing, dict[str, list[str]]()
         for name in listing.pictures:
             steps = _key(name).split("/")
-            stem = steps[-1].rpartition(".")[0] or steps[-1]
             for start in range(len(steps)):
                 folder = "".join(f"{step}/" for step in steps[start:-1])
-                for key in {steps[-1], stem, _number(stem)}:
+                for key in {steps[-1], stem(steps[-1]), _number(stem(steps[-1]))}:
                     self._index.setdefault(folder + key, []).append(name)
 
     def find(self, cell: str, table: Path, split: str | None = None) -> list[str]:
@@ -145,18 +146,20 @@ def from_cells(
         or reading.label_column is not None
         or any(columns.named_label(table, cells.head, [c]) for c in label)
     )
+    header = cells.head.names or []
+    answers = header[1 - column] if is_submission and len(header) == 2 else ""
     ids = tables.ids_in(cells, also=column)
-    return PictureList(table, names, labels, splits, ids or ("id", written), is_named)
+    return PictureList(table, names, labels, splits, ids or ("id", written), is_named, answers)
 
 
 def _key(cell: str) -> str:
     return unicodedata.normalize("NFC", cell).replace("\\", "/").removeprefix("./").casefold()
 
 
-def _number(stem: str) -> str:
+def _number(name: str) -> str:
     """The id 1, which a spreadsheet made of 001, still names 001.bmp."""
-    found = re.fullmatch(r"0*(\d+)(\.0)?", stem)
-    return f"#{found[1]}" if found else stem
+    found = re.fullmatch(r"0*(\d+)(\.0)?", name)
+    return f"#{found[1]}" if found else name
 
 
 def _beside(table: Path, path: str) -> list[str]:
@@ -166,7 +169,7 @@ def _beside(table: Path, path: str) -> list[str]:
 
 
 def _holds_pixels(rows: list[list[str]]) -> bool:
-    return len(rows[0]) > 60 and sum(
+    return len(rows[0]) > WIDEST_LIST and sum(
         cell not in ("0", "1") for row in rows[1:] for cell in row
     ) > 8 * len(rows)
 

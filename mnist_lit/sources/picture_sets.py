@@ -14,7 +14,7 @@ from mnist_lit.core.bars import tqdm
 from mnist_lit.core.cores import usable_cores
 from mnist_lit.core.errors import UserError
 from mnist_lit.formats.image_format import ImageFormat
-from mnist_lit.formats.image_set import Array, ImageSet, Scale, spread_rows, to_unit
+from mnist_lit.formats.image_set import Array, ImageSet, Scale, in_blocks, spaced_indices, to_unit
 from mnist_lit.formats.matching import with_channels
 from mnist_lit.formats.preprocessing import Depth, Preprocessing
 from mnist_lit.formats.scales import usual_scale
@@ -22,7 +22,7 @@ from mnist_lit.formats.style import ImageStyle
 from mnist_lit.pictures import decoding
 from mnist_lit.sources.reading import Parts, Reading
 
-_LARGEST_KEPT, _WORKING_SIDE = 64, 48  # Pictures with a side over the first get the second.
+_LARGEST_KEPT, _WORKING_SIDE = 64, 48  # More pixels than the first squared become the second.
 _MOST_MEASURED = 4000  # Pictures whose sizes give the median.
 _CHUNK = 64
 
@@ -176,7 +176,7 @@ class _Decoder:
         return pixels, own.scale
 
     def _with_preprocessing(self, own: ImageFormat, pixels: Array) -> ImageFormat:
-        sample = pixels[spread_rows(pixels)]
+        sample = pixels[spaced_indices(pixels)]
         style = ImageStyle.of(to_unit(sample[:: max(1, len(sample) // 200)], own.scale).mean(1))
         depth, centre = own.preprocessing.depth, self.reading.centre
         if centre:  # Then the training pictures get it too, and become like MNIST's.
@@ -194,7 +194,7 @@ class _Decoder:
         preprocessing, (low, high) = own.preprocessing, scale[::-1] if own.inverted else scale
         if preprocessing.method == "resize" and not preprocessing.inverts:
             return
-        blocks = np.array_split(pixels, 1 + pixels.size // 2**20)
+        blocks = in_blocks(pixels)
         is_done = np.hstack(
             [preprocessing.leaves_alone(to_unit(b, (low, high)), own.style) for b in blocks]
         )

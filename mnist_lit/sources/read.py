@@ -12,13 +12,14 @@ from typing import Any
 import numpy as np
 
 from mnist_lit.core.errors import UserError, require
-from mnist_lit.core.text import listing
+from mnist_lit.core.text import quoted
 from mnist_lit.formats.image_set import ImageSet
 from mnist_lit.formats.labels import Labels
 from mnist_lit.pictures import decoding
 from mnist_lit.sources import folders, idx, naming, numpy_files
 from mnist_lit.sources.arrays import as_array, labels_for, read_arrays
 from mnist_lit.sources.data_folders import files_by_split
+from mnist_lit.sources.folder_splits import ILLUSTRATIONS
 from mnist_lit.sources.listing import Listing
 from mnist_lit.sources.picture_sets import decode_parts, undecoded
 from mnist_lit.sources.reading import Parts, Reading
@@ -54,7 +55,7 @@ def pick(parts: Parts, part: str) -> ImageSet:
     first = next(iter(parts.values()))
     require(
         part in parts or len(parts) == 1,
-        f"{first.path} has no {part} split, only {listing(list(parts))}.",
+        f"{first.path} has no {part} split, only {quoted(list(parts))}.",
     )
     return parts.get(part, first)
 
@@ -70,7 +71,7 @@ def files_read(path: Path) -> Iterator[Path]:
         return
     yield from filter(None, [path, naming.labels_beside(path), idx.mapping_beside(path)])
     with suppress(UserError):
-        if parts := _read_list(path, Reading(labels="ignored")):
+        if parts := _listed_pictures(path, Reading(labels="ignored")):
             yield from (Path(p) for images in parts.values() for p in images.positions)
 
 
@@ -81,7 +82,9 @@ def _labelled_parts(source: Any, reading: Reading) -> Parts:
         parts = _read_folder(path, reading) if path.is_dir() else _read_file(path, reading)
     else:
         parts = _read_object(source, reading)
-    if reading.labels_file is None or next(iter(parts.values())).place_kind == "":
+    first = next(iter(parts.values()))
+    is_labelled_by_name = first.labels is not None and first.place_kind == ""
+    if reading.labels_file is None or is_labelled_by_name:
         return parts
     from mnist_lit.sources.label_files import with_labels_from  # pandas takes a while to import.
 
@@ -104,7 +107,7 @@ def _read_file(path: Path, reading: Reading) -> Parts:
         return _read_shards([path], reading)
     from mnist_lit.sources import tables  # pandas takes a while to import.
 
-    return _read_list(path, reading) or tables.read_csv(path, reading)
+    return _listed_pictures(path, reading) or tables.read_csv(path, reading)
 
 
 def _read_shards(paths: list[Path], reading: Reading) -> Parts:
@@ -113,7 +116,7 @@ def _read_shards(paths: list[Path], reading: Reading) -> Parts:
     return read_parquet(paths, reading)
 
 
-def _read_list(path: Path, reading: Reading) -> Parts | None:
+def _listed_pictures(path: Path, reading: Reading) -> Parts | None:
     """The pictures that a narrow table names, if it names any."""
     from mnist_lit.sources import picture_lists
 
@@ -123,13 +126,15 @@ def _read_list(path: Path, reading: Reading) -> Parts | None:
     if not picture_lists.lists_pictures(path, finder):
         return None
     named = replace(reading, labels_file=path)
-    return folders.read_list(picture_lists.read_list(path, finder, named), finder.listing, reading)
+    return folders.read_folder(
+        finder.listing, reading, picture_lists.read_list(path, finder, named)
+    )
 
 
 def _read_folder(folder: Path, reading: Reading) -> Parts:
     listing = Listing.of(folder)
     has_files = bool(listing.data_files or any("idx3" in name for name in listing.others))
-    if len(listing.pictures) > (folders.ILLUSTRATIONS if has_files else 0):
+    if len(listing.pictures) > (ILLUSTRATIONS if has_files else 0):
         parts = folders.read_folder(listing, reading)
         if not has_files or any(images.labels for images in parts.values()):
             return parts

@@ -10,7 +10,7 @@ from typing import IO, cast
 
 from mnist_lit.core import limits
 from mnist_lit.core.errors import UserError, require
-from mnist_lit.core.text import listing
+from mnist_lit.core.text import quoted
 
 
 def is_hidden(name: str) -> bool:
@@ -67,7 +67,7 @@ def _only_member(path: Path, archive: zipfile.ZipFile) -> IO[bytes]:
     )
     require(
         len(names) == 1,
-        f"{path} holds {len(names)} files ({listing(names)}). Unpack it and name one.",
+        f"{path} holds {len(names)} files ({quoted(names)}). Unpack it and name one.",
     )
     limits.check_unpacked_size(path, archive.getinfo(names[0]).file_size)
     try:

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from mnist_lit.core.errors import UserError
-from mnist_lit.formats.image_set import Arrangement, Array, ImageSet, compact, spread_rows
+from mnist_lit.formats.image_set import Arrangement, Array, ImageSet, compact, spaced_indices
 from mnist_lit.formats.labels import Labels
 from mnist_lit.sources import columns, naming
 from mnist_lit.sources.arrays import unflatten
@@ -87,6 +87,9 @@ def splits_in(cells: Cells) -> list[str] | None:
     """Each row's split, from a column such as `Usage`."""
     if (column := columns.split_column(cells)) is None:
         return None
+    if flagged := columns.flagged_split(cells.head, column):
+        other = "test" if flagged == "train" else "train"
+        return [flagged if flag else other for flag in cells.numbers(column)]
     return [str(naming.split_named(cell)) for cell in cells.text[column].cells()]
 
 
@@ -137,7 +140,7 @@ def _refuse_thousands(cells: Cells, pixel_columns: list[int], flat: Array) -> No
     """Beside whole numbers in the hundreds, 1,024 or 1.024 may well be a thousand and 24."""
     if flat.dtype == np.uint8 or cells.place_kind != "line":
         return
-    rows = spread_rows(flat, size=2**18)
+    rows = spaced_indices(flat, size=2**18)
     values = np.abs(flat[rows]).astype(float)
     is_part = values % 1 > 0
     parts = values[is_part]

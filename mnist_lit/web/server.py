@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from mnist_lit.api.predict import load
 from mnist_lit.core.errors import UserError, needing_extra, require
-from mnist_lit.runs.opening import load
 
 DEFAULT_PORT = 8000
 

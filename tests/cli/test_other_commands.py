@@ -49,7 +49,9 @@ def test_other_data_leaves_the_runs_report_alone(cli, refused, small, tables, tm
     cli("fit", *small, "--data.train=mine.csv")
     before = report()
     write_table(tmp_path / "seen.csv", *small_digits("train", 50))
-    assert "50 of the 50 test rows also occur" in cli("test", version(), "--data.test=seen.csv")[0]
+    assert (
+        "50 of the 50 test images also occur" in cli("test", version(), "--data.test=seen.csv")[0]
+    )
     assert report() == before
     Path("mine.csv").unlink()
     assert "training data is not at hand" in cli("test", version())[0]

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mnist_lit import MNISTDataModule
-from mnist_lit.data.augment import Augmentation
+from mnist_lit.data.augmentation import Augmentation
 from mnist_lit.data.splits import stratified_split
 from tests.digits import digits
 from tests.training_runs import assert_identical, small_data
@@ -30,7 +30,7 @@ def test_the_split_is_a_stratified_partition(counts, fraction, seed):
 def test_the_split_follows_its_own_seed_only(tables):
     def val_rows(seed, split_seed):
         torch.manual_seed(seed)
-        return small_data(tables, split_seed=split_seed).rows["val"].tolist()
+        return small_data(tables, split_seed=split_seed).indices["val"].tolist()
 
     assert val_rows(1, 0) == val_rows(2, 0) != val_rows(1, 1)
 
@@ -55,7 +55,7 @@ def test_each_epoch_holds_every_row_once_in_a_new_order(tables):
 
 
 @pytest.mark.parametrize("processes", [2, 3])
-def test_shards_make_up_the_global_batch_with_its_distortions(tables, processes):
+def test_shards_make_up_the_global_batch_with_its_augmentations(tables, processes):
     loader = small_data(tables, batch_size=29, elastic=0.5).train_dataloader()
     loader = replace(loader, start=lambda: (0, 0))
     whole = list(replace(loader, batch_size=29 * processes))
@@ -65,24 +65,42 @@ def test_shards_make_up_the_global_batch_with_its_distortions(tables, processes)
             torch.testing.assert_close(mine, (images[rank::processes], labels[rank::processes]))
 
 
-def test_only_training_rows_are_distorted(tables):
-    plain, distorted = small_data(tables), small_data(tables, rotate=20)
+def test_only_training_images_are_augmented(tables):
+    plain, augmented = small_data(tables), small_data(tables, rotate=20)
     assert not torch.equal(
-        all_images(plain.train_dataloader()), all_images(distorted.train_dataloader())
+        all_images(plain.train_dataloader()), all_images(augmented.train_dataloader())
     )
-    assert_identical(all_images(plain.val_dataloader()), all_images(distorted.val_dataloader()))
-    assert_identical(all_images(plain.test_dataloader()), all_images(distorted.test_dataloader()))
+    assert_identical(all_images(plain.val_dataloader()), all_images(augmented.val_dataloader()))
+    assert_identical(all_images(plain.test_dataloader()), all_images(augmented.test_dataloader()))
 
 
-def distort(images, **options):
+def augment(images, **options):
     augmentation = Augmentation(**options)
     draws = augmentation.draw(len(images), torch.Generator().manual_seed(0))
     return augmentation.apply(images, draws, blank_background=True)
 
 
+def test_erasing_covers_a_square_with_the_mean():
+    images = torch.rand(500, 1, 40, 40)
+    result = augment(images, erase=0.25)
+    covered = (result - images).abs() > 1e-4
+    assert covered.sum((1, 2, 3)).max() == pytest.approx(10 * 10, rel=0.05)
+    torch.testing.assert_close(
+        result[covered], images.mean((2, 3), keepdim=True).expand_as(images)[covered]
+    )
+
+
+def test_gamma_raises_each_image_to_one_power_within_its_range():
+    powers = augment(torch.full((500, 1, 4, 4), 0.5), gamma=0.7).log2().neg().flatten(1)
+    assert (powers.amax(1) - powers.amin(1)).max() < 1e-4
+    assert [float(powers.log().min()), float(powers.log().max())] == pytest.approx(
+        [-0.7, 0.7], abs=0.02
+    )
+
+
 def test_flips_mirror_about_half_of_the_images():
     images = torch.rand(200, 1, 6, 9)
-    result = distort(images, flip=True)
+    result = augment(images, flip=True)
     same, mirrored = ((result - x).abs().amax((1, 2, 3)) < 1e-5 for x in (images, images.flip(3)))
     assert (same ^ mirrored).all()
     assert 70 < mirrored.sum() < 130
@@ -98,8 +116,8 @@ def test_flips_mirror_about_half_of_the_images():
         ({"shear": 0.2}, 0.8),
     ],
 )
-def test_distortions_move_pixels_as_far_as_their_option_says(options, rms):
+def test_augmentations_move_pixels_as_far_as_their_option_says(options, rms):
     """On a ramp, a pixel's value is the column that it was read from."""
     ramp = torch.arange(40.0).expand(2000, 1, 30, 40)
-    moved = (distort(ramp, **options) - ramp)[:, 0, 8, 13]  # 6.5 pixels off each axis
+    moved = (augment(ramp, **options) - ramp)[:, 0, 8, 13]  # 6.5 pixels off each axis
     assert float(moved.square().mean().sqrt()) == pytest.approx(rms, rel=0.15)

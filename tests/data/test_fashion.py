@@ -47,7 +47,7 @@ def test_a_broken_download_does_not_poison_the_next(server, tmp_path):
         FashionMNISTDataModule().prepare_data()
     assert not list(tmp_path.glob("cache/**/train-images*"))
     served.write_bytes(whole)
-    assert len(FashionMNISTDataModule().train_images) == 40
+    assert len(FashionMNISTDataModule().dataset.train) == 40
 
 
 def test_offline_it_says_where_the_files_go(server, refused, tmp_path):

@@ -71,7 +71,7 @@ def test_test_rows_that_occur_in_training_are_reported(cli, small, tmp_path):
     pixels, labels = (np.concatenate(part) for part in parts)
     write_table(tmp_path / "t.csv", pixels / 16, labels)
     out, _ = cli("fit", *small, "--data.test=t.csv")
-    assert "7 of the 57 test rows also occur in the training data" in out
+    assert "7 of the 57 test images also occur in the training data" in out
 
 
 def test_transposed_files_give_the_same_model(cli, small, trained, tmp_path):
@@ -87,6 +87,6 @@ def test_transposed_files_give_the_same_model(cli, small, trained, tmp_path):
 
 def test_samples_hold_every_class_of_a_file_that_counts_through_them():
     data = FilesDataModule(val_fraction=0)
-    data.sources["train"] = digits("train", 27_000)[0], np.arange(27_000) % 10
-    assert len(data.training_format.class_means) == 10
+    data.train = digits("train", 27_000)[0], np.arange(27_000) % 10
+    assert len(data.image_format.class_means) == 10
     assert len(data.split("train").sample(values=2_200_000).gather()[1].unique()) == 10

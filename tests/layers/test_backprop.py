@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mnist_lit import ManualConvNet, ManualMLP
-from mnist_lit.formats.image_format import ImageFormat
+from mnist_lit.data import seeds
 from mnist_lit.layers import (
     ACTIVATIONS,
     batch_norm,
@@ -27,8 +27,7 @@ activations = st.sampled_from(list(ACTIVATIONS))
 
 def model_and_batch(cls, shape, classes, rows, seed, **options):
     torch.manual_seed(seed)
-    model = cls(**options, standardize=False)
-    model.adopt(ImageFormat(*shape[1:], shape[0], tuple(map(str, range(classes)))))
+    model = cls(**options, standardize=False, image_shape=shape, num_classes=classes)
     return model.double(), torch.rand(rows, *shape).double(), torch.randint(classes, (rows,))
 
 
@@ -53,9 +52,13 @@ def test_dense_gradients_equal_autograd(sizes, rows, activation, smoothing, shar
     model, x, labels = model_and_batch(
         ManualMLP, (1, 1, sizes[0]), sizes[-1], rows, seed, **options
     )
-    parameters, noise = list(model.parameters()), [part[0] for part in model.noise(1, rows)]
+    parameters, noise = (
+        list(model.parameters()),
+        [part[0] for part in seeds.dropout_noise(model, 1, rows)],
+    )
+    seeds.set_dropout_noise(model, noise)
     parameters[-2].detach().mul_(gain)
-    _, by_hand = model.gradients(x, labels, noise, rows)
+    _, by_hand = model.backpropagate(x, labels)
 
     x = x.flatten(1)
     for n, (w, b) in enumerate(list(pairwise(parameters))[:-1:2]):
@@ -88,9 +91,7 @@ def test_convolutional_gradients_equal_autograd(shape, rows, options, seed):
     expected = torch.autograd.grad(
         F.cross_entropy(model(x), labels, label_smoothing=0.05), list(model.parameters())
     )
-    torch.testing.assert_close(
-        model.gradients(x, labels, [], rows)[1], expected, rtol=1e-7, atol=1e-8
-    )
+    torch.testing.assert_close(model.backpropagate(x, labels)[1], expected, rtol=1e-7, atol=1e-8)
 
 
 def test_the_layers_borrow_no_backward_pass():

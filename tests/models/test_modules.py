@@ -18,10 +18,10 @@ from mnist_lit import (
     UserError,
     load,
 )
-from mnist_lit.engines.schedule import Schedule
 from mnist_lit.models.gradcheck import check_gradients
+from mnist_lit.optim.schedule import Schedule
 from tests.digits import digits, write_table
-from tests.training_runs import assert_identical, plain_trainer, small_data, train
+from tests.training_runs import MNIST, assert_identical, plain_trainer, small_data, train
 
 OPTIMIZERS = [
     ({"momentum": 0, "weight_decay": 0}, lambda p: torch.optim.SGD(p, 0.1)),
@@ -46,7 +46,7 @@ def test_100_steps_follow_a_stock_pytorch_loop(tables, cls, options, stock_optim
 
     lightning.seed_everything(0, verbose=False)
     initial = MLP(**options)
-    initial.adopt(data.training_format)
+    initial.set_format(data.image_format)
     net = nn.Sequential(nn.Flatten(), initial.network.dense1, nn.ReLU(), initial.network.dense2)
     optimizer, loader = stock_optimizer(net.double().parameters()), data.train_dataloader()
     assert len(loader) == 100
@@ -131,15 +131,13 @@ def test_the_convnet_takes_any_size_and_a_last_batch_of_one(tmp_path, shape, str
     ("init", "std"), [("he", (2 / 784) ** 0.5), ("normal", 0.01), ("pytorch", 0.0206)]
 )
 def test_initial_weights(init, std):
-    weight, bias = MLP(init=init).network.dense1.parameters()
+    weight, bias = MLP(**MNIST, init=init).network.dense1.parameters()
     assert weight.std().item() == pytest.approx(std, rel=0.02)
     assert bias.any() == (init == "pytorch")
 
 
 def test_dropout_drops_its_share_and_keeps_the_mean():
-    model = MLP(hidden=[333], dropout=0.3)
-    with model.dropping([model.noise(1, 1000)[0][0]]):
-        mask = model.network.dropout1(torch.ones(1000, 333))
+    mask = MLP(**MNIST, hidden=[333], dropout=0.3).network.dropout1(torch.ones(1000, 333))
     assert float((mask == 0).float().mean()) == pytest.approx(0.3, abs=0.005)
     assert float(mask.mean()) == pytest.approx(1, abs=0.01)
 
@@ -192,7 +190,7 @@ def test_a_manual_module_refuses_an_overridden_forward(tables, cls):
     with pytest.raises(UserError, match="overrides forward"):
         train(transposing(cls), small_data(tables))
     with pytest.raises(UserError, match="overrides forward"):
-        check_gradients(transposing(cls)(), torch.rand(2, 1, 28, 28), torch.tensor([1, 2]))
+        check_gradients(transposing(cls)(**MNIST), torch.rand(2, 1, 28, 28), torch.tensor([1, 2]))
 
 
 @pytest.mark.parametrize("cls", [MLP, ManualMLP, ConvNet])

@@ -84,6 +84,25 @@ def test_a_mislabelled_row_is_shown_with_its_line(cli, small, tmp_path):
     assert 'alt="line 7"' in page.split("most confident mistakes")[1].split("The first test")[0]
 
 
+@pytest.mark.parametrize(
+    ("command", "texts"),
+    [
+        (["fit", "--folds=2"], ["out-of-fold accuracy", "Ensemble: test accuracy"]),
+        (["tune", "--trials=3"], ["The search: score by model.lr", "Of 3 trials"]),
+    ],
+)
+def test_the_pages_of_folds_and_of_a_search(cli, small, command, texts):
+    cli(*command, *small)
+    page = (version() / "report.html").read_text("utf-8")
+    assert [text for text in texts if text not in page] == []
+
+
+def test_a_fault_in_a_plot_does_not_cost_the_figures(cli, small, monkeypatch):
+    monkeypatch.setattr("mnist_lit.report.plots.learning_curve", lambda *_: 1 / 0)
+    assert "report.html could not be drawn" in cli("fit", *small)[1]
+    assert report()["test"]["total"] == 499
+
+
 def test_the_page_stands_alone(default_run):
     page = (default_run / "report.html").read_text("utf-8")
     assert f"{report(default_run)['test']['accuracy']:.2%}" in page

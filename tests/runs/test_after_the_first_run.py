@@ -1,6 +1,7 @@
 """Folds, tuning, audits and fine-tuning."""
 
 import csv
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +11,9 @@ import yaml
 
 import mnist_lit
 from mnist_lit import FilesDataModule
-from mnist_lit.runs.members import Member
+from mnist_lit.training.job import Job
 from tests.digits import digits, small_digits, write_table
-from tests.training_runs import assert_identical, checkpoint, column, report, version, weights
+from tests.training_runs import ROOT, assert_identical, checkpoint, column, report, version, weights
 
 pytestmark = pytest.mark.usefixtures("without_pages")
 
@@ -45,7 +46,7 @@ def test_folds_answer_each_row_once_and_resume(cli, crash, small, tables):
 
 def test_a_folds_rows_choose_nothing_for_its_model(cli, small):
     pixels, labels = small_digits("train", 1000)
-    aside = FilesDataModule(write_table(Path("t.csv"), pixels, labels), fold=(0, 3)).rows[
+    aside = FilesDataModule(write_table(Path("t.csv"), pixels, labels), fold=(0, 3)).indices[
         "held_out"
     ]
     cli("fit", *small, "--data.train=t.csv", "--folds=3")
@@ -68,11 +69,11 @@ def test_a_class_with_fewer_rows_than_folds(refused, small):
 
 
 def test_a_search_tests_only_its_winner_and_its_config_repeats_it(cli, small, monkeypatch):
-    events, read, train = [], FilesDataModule.read, Member.train
+    events, read, train = [], FilesDataModule.read, Job.train
     monkeypatch.setattr(
         FilesDataModule, "read", lambda self, part: events.append(part) or read(self, part)
     )
-    monkeypatch.setattr(Member, "train", lambda self: train(self) or events.append("trained"))
+    monkeypatch.setattr(Job, "train", lambda self: train(self) or events.append("trained"))
     out, _ = cli("tune", "--preset=textbook-softmax", *small, "--trials=7", "--model.momentum=0.5")
     assert events[: events.index("test")].count("trained") == len(trials()) == 7
     assert (trials()[0]["model.lr"], "model.momentum" in trials()[0]) == ("0.1", False)
@@ -86,7 +87,7 @@ def test_a_search_tests_only_its_winner_and_its_config_repeats_it(cli, small, mo
     assert report(1)["settings"]["data"]["init_args"]["val_fraction"] == 0
 
 
-def test_a_search_varies_every_distortion_that_is_on(cli):
+def test_a_search_varies_every_augmentation_that_is_on(cli):
     np.savez("set.npz", *small_digits("train", 200))
     on = {"shift": 1, "rotate": 5, "zoom": 0.95, "erase": 0.6, "gamma": 0.2}
     Path("on.yaml").write_text(yaml.safe_dump({"data": {"init_args": on}}))
@@ -102,7 +103,7 @@ def test_a_search_of_ones_own_outlasts_divergence_and_an_interruption(cli, small
             {"space": {"model.lr": [1e30, 0.05], "model": {"dropout": {"low": 0, "high": 0.3}}}}
         )
     )
-    train = Member.train
+    train = Job.train
 
     def interrupted(member):
         if (version() / "trials.csv").exists() and len(trials()) == 4:
@@ -110,13 +111,43 @@ def test_a_search_of_ones_own_outlasts_divergence_and_an_interruption(cli, small
         train(member)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Member, "train", interrupted)
+        patch.setattr(Job, "train", interrupted)
         cli("tune", *small, "--config=space.yaml", "--trials=8", "--prune=false")
     before = trials()
     cli("tune", "--ckpt_path", version())
     assert (trials()[:4], len(trials())) == (before, 8)
     assert {row["state"] for row in trials()} == {"finished", "failed"}
     assert report()["test"]["accuracy"] > 0.6
+
+
+def test_trials_that_are_far_behind_are_pruned(cli, small):
+    Path("space.yaml").write_text("space: {model.lr: [1.0e-5, 0.05, 0.1]}")
+    flags = [*small, "--config=space.yaml", "--trials=16", "--trainer.max_epochs=5"]
+    cli("tune", *flags)
+    pruned = [row for row in trials() if row["state"] == "pruned"]
+    assert pruned
+    assert all(int(row["epochs"]) < 5 for row in pruned)
+
+
+def test_a_search_ends_when_its_time_is_up(cli, small):
+    cli("tune", *small, "--minutes=1e-9")
+    assert [row["state"] for row in trials()] == ["finished"]
+
+
+def test_a_search_from_other_weights_and_over_whole_numbers(cli, small):
+    cli("fit", *small)
+    cli("tune", *small, "--init_from", version(), "--trials=5")
+    Path("space.yaml").write_text("space: {model.nudge: {low: 0, high: 2}}")
+    cli("tune", *small, "--config=space.yaml", "--trials=5")
+    assert len(trials(1)) == 5
+    assert {"0"} < {row["model.nudge"] for row in trials(2)} <= {"0", "1", "2"}
+
+
+def test_a_stored_search_goes_on(cli, tables):
+    shutil.copytree(ROOT / "tests" / "stored" / "search_format_1", version())
+    before = trials()
+    cli("tune", "--ckpt_path", version(), f"--data.train={tables / 'train.csv'}", "--trials=5")
+    assert (trials()[: len(before)], len(trials())) == (before, 5)
 
 
 def test_an_audit_finds_wrong_labels_copies_and_leaks(cli, refused):

@@ -7,15 +7,14 @@ import pytest
 import torch
 
 import mnist_lit
-from mnist_lit.runs.preparing import prepare
-from mnist_lit.runs.request import Request
-from mnist_lit.runs.stored_settings import flatten
+from mnist_lit.config.request import Request
+from mnist_lit.training.preparing import prepare
 from tests.digits import coloured, digits, small_digits, write_folder
-from tests.training_runs import MODELS, assert_identical, column, report, version, weights
+from tests.training_runs import MNIST, MODELS, assert_identical, column, report, version, weights
 
 
 def chosen(data, *flags):
-    return flatten(prepare(Request.of((data, *flags), None, None, {}))[0].values)
+    return prepare(Request.of((data, *flags), {}))[0]
 
 
 def test_a_folder_in_colour_goes_through_every_command(cli):
@@ -24,7 +23,7 @@ def test_a_folder_in_colour_goes_through_every_command(cli):
         write_folder(Path("set") / part, coloured(pixels * 15), labels)
     _, err = cli("fit", "set", "--trainer.max_epochs=12", "--seeds=2", "--model.nudge=1")
     assert "Recipe: ConvNet" in err
-    assert "600 training and 120 validation rows" in err
+    assert "600 training and 120 validation images" in err
     assert report()["test"]["accuracy"] > 0.7
     cli("fit", "--config", version() / "config.yaml")
     assert_identical(weights(version(0) / "seed_1"), weights(version(1) / "seed_1"))
@@ -43,7 +42,7 @@ def test_a_folder_in_colour_goes_through_every_command(cli):
 
 @pytest.mark.usefixtures("without_pages")
 @pytest.mark.parametrize("model", MODELS)
-def test_every_model_learns_in_colour_with_every_distortion(model):
+def test_every_model_learns_in_colour_with_every_augmentation(model):
     pixels, labels = small_digits("train", 1000)
     flags = [
         f"--model={model}",
@@ -80,7 +79,7 @@ def test_things_that_are_the_same_either_way_round_are_mirrored():
 
 
 def test_evaluation_averages_over_moved_and_mirrored_images():
-    model = mnist_lit.MLP(nudge=2, mirror=True).eval()
+    model = mnist_lit.MLP(**MNIST, nudge=2, mirror=True).eval()
     images = torch.zeros(3, 1, 28, 28)
     images[..., 4:24, 4:24] = torch.rand(3, 1, 20, 20)
     views = [images.roll(step, (2, 3)) for step in ((0, 0), (1, 1), (-1, -1), (2, -2), (-2, 2))]
@@ -100,9 +99,7 @@ def test_a_flag_overrides_the_recipe_and_a_preset_replaces_it():
     recipe = chosen(data, "--model.lr=0.02", "--data.rotate=0")
     assert (recipe["model"], recipe["model.lr"], recipe["data.rotate"]) == ("ConvNet", 0.02, 0)
     assert chosen(data, "--model=MLP")["model.hidden"] == [128, 128, 64]
-    assert (
-        flatten(prepare(Request.of((data,), "textbook-mlp", None, {}))[0].values)["data.shift"] == 0
-    )
+    assert prepare(Request.of((data,), {"preset": "textbook-mlp"}))[0]["data.shift"] == 0
 
 
 @pytest.mark.usefixtures("without_pages")

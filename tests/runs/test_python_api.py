@@ -134,6 +134,7 @@ def test_a_network_of_ones_own_gets_everything(cli, refused, crash, small, table
         ("--data.bach_size=3", "--data.batch_size?"),
         ("--trainer.max_epoch_=3", "--trainer.max_epochs?"),
         ("--lr=3", "--model.lr?"),
+        ("--epochs 1", "--trainer.max_epochs?"),
         ("--model=ConvNett", "ConvNet?"),
         ("--data=FashionMnistDataModule", "FashionMNISTDataModule?"),
         ("--trainer.callbacks=EarlyStoping", "EarlyStopping?"),

@@ -86,7 +86,7 @@ def copied_rows():
 
 
 def test_copies_stay_on_one_side_of_the_split(cli, copied_rows):
-    rows = CSVDataModule(copied_rows).rows
+    rows = CSVDataModule(copied_rows).indices
     assert len(rows["val"]) == 150
     assert not set(rows["train"] % 300) & set(rows["val"] % 300)
 

@@ -1,6 +1,7 @@
 """Folders of pictures as people publish them. Each picture's brightness says what it is."""
 
 import json
+import re
 import unicodedata
 from pathlib import Path
 
@@ -66,6 +67,7 @@ BOTH = {"train": 8, "test": 8}
         ("train/{c}", "eval/{c}"),
         ("{c}/train", "{c}/test"),
         ("{c}", "test/{c}"),
+        ("{c}_train", "{c}_test"),
         ("archive/Training Images/{c}/raw", "archive/Testing Images/{c}"),
         ("images/pets_train/{c}", "images/pets_test/{c}"),
     ],
@@ -168,6 +170,8 @@ def test_which_cell_names_the_picture(pattern, header, row):
 def test_paths_and_labels_from_python():
     frame = pd.DataFrame(write("{n}.png", "all")[::-1], columns=["path", "label"])
     assert read(frame) == read((frame.path, frame.label)) == {"all": 8}
+    frame.label.to_csv("y.csv", index=False)
+    assert read(list(frame.path), labels_file=Path("y.csv")) == {"all": 8}
     assert read(frame.assign(path=[str(path.absolute()) for path in frame.path])) == {"all": 8}
 
 
@@ -185,6 +189,45 @@ def test_answers_on_the_test_pictures_are_not_their_labels():
     write("train/{c}/a{n}.png", "train")
     table("mine.csv", "id,label", "{stem},cat", write("test/{n}.png", "test"))
     assert read() == {"train": 8, "test": -8}
+
+
+def test_answers_beside_lists_are_not_labels_either():
+    table("train.csv", "id,label", "{stem},{c}", write("images/a{n}.png", "train"))
+    table("test.csv", "id", "{stem}", written := write("images/b{n}.png", "test"))
+    table("out.csv", "id,label", "{stem},cat", written)
+    assert read() == {"train": 8, "test": -8}
+
+
+@pytest.mark.parametrize("name", ["labels.csv", "train_answers.csv"])
+def test_labels_that_look_like_a_submission(name):
+    written = write("{n}.png", "all", count=5)
+    written[0][0].unlink()
+    table(name, "ImageId,Label", "{stem},{c}", written[1:])
+    assert len(read_images("set").labels.names) == 2
+
+
+def test_tables_give_the_splits_of_class_folders():
+    for split in ("train", "test"):
+        written = write("{c}/" + split[:2] + "{n}.png", split)
+        table(f"{split}.csv", ",Filename,Label,ClassName", "{n},{c}/{name},{dog},{c}", written)
+    assert read() == BOTH
+
+
+def test_a_flag_column_gives_the_splits():
+    written = write("a{n}.png", "train") + write("b{n}.png", "val")
+    table("labels.csv", "file,label,is_valid", "{name},{c},{stem}", written)
+    text = Path("set/labels.csv").read_text()
+    Path("set/labels.csv").write_text(re.sub(r",b\d", ",True", re.sub(r",a\d", ",False", text)))
+    assert read() == {"train": 8, "val": 8}
+
+
+def test_a_nested_copy_and_unlabelled_training_pictures_are_no_classes():
+    for top in ("", "set/"):
+        write(top + "train/{c}/{n}.png", "train")
+        write(top + "train/unlabelled/{n}.png", "val")
+        write(top + "test/{c}/{n}.png", "test")
+    assert read() == BOTH
+    assert "set/, a copy" in read_images("set").layout
 
 
 def test_a_table_that_disagrees_with_the_folders(refused):
@@ -208,7 +251,15 @@ def test_several_tables_are_all_read_and_must_agree(refused):
     assert "'cat' in batch1.csv and 'dog' in batch3.csv" in refused("inspect", "set")
 
 
-@pytest.mark.parametrize(("mask", "glob"), [("{n}.png", "*.jpg"), ("{n}_mask.jpg", "!*_mask*")])
+@pytest.mark.parametrize(
+    ("mask", "glob"),
+    [
+        ("{n}.png", "*.jpg"),
+        ("{n}_mask.jpg", "!*_mask*"),
+        ("masks/{n}.png", "!*masks*"),
+        ("{c} GT/{n}.png", "!* GT*"),
+    ],
+)
 def test_masks_are_refused_with_the_cure(refused, mask, glob):
     write("{c}/{n}.jpg", "all")
     write("{c}/" + mask, "test")
@@ -254,12 +305,13 @@ def test_a_folder_beside_the_splits_is_not_dropped_unseen(refused):
 
 def test_a_submission_names_the_test_pictures_and_keeps_its_ids(cli):
     table("train.csv", "id,label", "{stem},{c}", write("train/00{n}.png", "train"))
-    table("sample_submission.csv", "id,label", "{stem},cat", write("test/00{n}.png", "test")[::-1])
+    table("sample_submission.csv", "id,pet", "{stem},cat", write("test/00{n}.png", "test")[::-1])
     assert read() == {"train": 8, "test": -8}
     cli("fit", "set", "--preset=mnist-quick")
     predict = ["predict", "lightning_logs/version_0", "set/sample_submission.csv"]
     assert cli(*predict)[0].count("set/test/00") == 8
     lines = cli(*predict, "--format=kaggle")[0].splitlines()
+    assert lines[0] == "id,pet"
     assert [line.split(",")[0] for line in lines] == ["id", *(f"00{7 - n}" for n in range(8))]
 
 

@@ -244,6 +244,17 @@ def test_parquet_shards_are_read_by_their_metadata(refused):
     assert "one of 2 shards" in refused("inspect", "set")
 
 
+def test_a_number_in_a_files_name_makes_it_no_shard():
+    for split, count in (("train", 30), ("test", 10)):
+        pd.DataFrame({"x": PIXELS[:count].tolist(), "y": LABELS[:count]}).to_parquet(
+            f"cifar10_{split}.parquet"
+        )
+    assert {split: len(s) for split, s in read_parts(".", Reading()).items()} == {
+        "train": 30,
+        "test": 10,
+    }
+
+
 def test_boxes_before_the_pixels_are_no_images():
     frame = pd.DataFrame({"bbox": [[1, 2, 3, 4]] * 30, "x": PIXELS.tolist(), "label": LABELS})
     frame.to_parquet("t.parquet")

@@ -1,0 +1,1 @@
+"""From flags, files, presets and Python objects to one frozen Config."""

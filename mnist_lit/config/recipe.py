@@ -1,0 +1,120 @@
+"""A recipe for data that comes with none, from its size, its style and its classes."""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch.nn.functional as F
+from torch import Tensor
+
+from mnist_lit.config.config import Config
+from mnist_lit.data.augmentation import AUGMENTATIONS
+from mnist_lit.data.base import ImageDataModule
+from mnist_lit.formats.labels import is_uneven
+
+Recipe = dict[str, Any]  # Settings by the names of their flags.
+# The share of what tells classes apart that may lie between left and right.
+_MOST_LOPSIDED = 0.17
+_SMALL = 5000  # Images. Under this, several small models beat one large one.
+_IMAGES_TO_CHOOSE_BY = 500  # The rate ends at 0, so fewer pick a better epoch only by luck.
+_AUDIT_LENGTH = 0.2  # Of the usual one, for each fold. Longer training learns wrong labels too.
+
+
+def choose_recipe(data: ImageDataModule, config: Config, audits: bool = False) -> Recipe:
+    image_format, counts = data.image_format, np.bincount(data.dataset.labels.codes)
+    size, side = len(data.indices["train"]), math.sqrt(image_format.height * image_format.width)
+    is_ink, is_small = image_format.style.kind == "ink", size < _SMALL
+    flips = (
+        config["data.flip"] if "data.flip" in config.stated else not is_ink and _may_mirror(data)
+    )
+
+    # The images that a model sees grow slowly with the data, and shrink with their size.
+    seen = (
+        (_AUDIT_LENGTH if audits else 1)
+        * 130_000
+        * (size / 1000) ** 0.25
+        * min(1, (40 / side) ** 2)
+    )
+    seen, seeds = (0.7 * seen, 3) if is_small else (seen, None)
+    augmentation, decay = {"shift": side / 16}, 0.05
+    if is_ink:  # Characters can be bent a long way, and there is always more to learn from that.
+        augmentation |= {"rotate": 12, "zoom": 0.12, "shear": 0.15, "elastic": side / 40}
+    elif is_small:
+        augmentation |= {"rotate": 10, "zoom": 0.15, "erase": 0.3, "gamma": 0.2}
+        # Balanced sampling repeats a rare class's images, which are soon memorised. So each model
+        # stops sooner, and the time goes to more of them.
+        repeats = float(np.clip(counts.max() / counts.min() / 2, 1, 4))
+        seen, seeds, decay = seen / repeats, min(round(3 * repeats), 8), 0.3
+
+    recipe = {
+        **{f"data.{name}": round(value, 2) for name, value in augmentation.items()},
+        "data.batch_size": 32 if size < 800 else 64 if is_small else 128,
+        "data.balance": is_uneven(counts.tolist()),
+        "data.choose_epoch": len(data.split("val")) >= _IMAGES_TO_CHOOSE_BY,
+        "data.flip": flips,
+        "model.mirror": flips,
+        "model.label_smoothing": 0.1,
+        "trainer.max_epochs": max(2, min(round(seen / size), 150)),
+        "seeds": None
+        if audits or config.folds or config.init_from or config.request.module
+        else seeds,
+    }
+    optimizer = "muon" if "model.stages" in config.flat and not is_small else "adamw"
+    if "model.optimizer" in config.stated and config["model.optimizer"] == "sgd":
+        recipe |= {"model.lr": 0.05, "model.weight_decay": 0.0005}
+    else:
+        recipe |= {"model.optimizer": optimizer, "model.lr": 0.005, "model.weight_decay": decay}
+    is_convolutional = "model.stages" in config.flat and not config.init_from
+    return recipe | _network(side, is_ink or is_small) if is_convolutional else recipe
+
+
+def _network(side: float, is_narrow: bool) -> Recipe:
+    stages = [[16], [32], [64, 64]] if is_narrow else [[32], [32, 96], [96, 128], [128]]
+    return {
+        "model.stages": [[16] for _ in range(round(math.log2(side / 32)))] + stages,
+        "model.first_kernel": 3,
+        "model.hidden": [],
+        "model.head": "flatten" if is_narrow else "mean",
+    }
+
+
+def in_words(config: Config) -> str:
+    """The recipe's main points."""
+    flat = config.flat
+    augmentation = ", ".join(name for name in AUGMENTATIONS if flat.get(f"data.{name}"))
+    optimizer = flat.get("optimizer", flat.get("model.optimizer", "")).rpartition(".")[2]
+    parts = [
+        f"{flat['model']} {flat.get('model.stages', '')}".strip(),
+        f"{flat['trainer.max_epochs']} epochs of {optimizer} in batches of "
+        f"{flat.get('data.batch_size')}",
+        f"augmentation by {augmentation}" if augmentation else "no augmentation",
+        *(["mirrored test-time augmentation"] if flat.get("model.mirror") else []),
+        *(["balanced sampling"] if flat.get("data.balance") else []),
+        *([f"an ensemble of {config.seeds}"] if (config.seeds or 0) > 1 else []),
+    ]
+    return f"Recipe: {'; '.join(parts)}. All of it is in config.yaml."
+
+
+def _may_mirror(data: ImageDataModule) -> bool:
+    """Only if each class's mean image is much like its mirror image, as in no script or sign."""
+    images, labels = data.split("train").sample(values=2**23).gather()
+    grey = F.adaptive_avg_pool2d(images.mean(1), (8, 8))
+    # Strength of outline, so that light figures and dark ones do not cancel out.
+    outlines = F.adaptive_avg_pool2d((images[..., 1:] - images[..., :-1]).abs().mean(1), (8, 8))
+    shares = []
+    for maps in (grey, outlines):
+        whole, by_chance = _between_classes(maps.flatten(1), labels)
+        lopsided, lopsided_by_chance = _between_classes(
+            (maps - maps.flip(2)).flatten(1) / 2, labels
+        )
+        if whole > 2 * by_chance:  # Otherwise the means say nothing about the classes.
+            shares.append((lopsided - lopsided_by_chance) / (whole - by_chance))
+    return max(shares, default=1) < _MOST_LOPSIDED
+
+
+def _between_classes(values: Tensor, labels: Tensor) -> tuple[float, float]:
+    """The sum of squares between the classes' means, and what chance alone would make it."""
+    counts, centred = labels.bincount().clamp(min=1)[:, None], values - values.mean(0)
+    means = centred.new_zeros(len(counts), values.shape[1]).index_add_(0, labels, centred) / counts
+    within = float((centred - means[labels]).square().sum()) / max(1, len(labels) - len(counts))
+    return float((counts * means.square()).sum()), (len(counts) - 1) * within

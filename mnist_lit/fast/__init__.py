@@ -1,0 +1,1 @@
+"""The fast path: a callback that runs training steps on an engine, without the Trainer."""

@@ -1,0 +1,1 @@
+"""Jobs and the one loop over them, with calibration and evaluation."""

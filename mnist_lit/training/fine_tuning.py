@@ -1,0 +1,71 @@
+"""Start a new model from another run's weights: of several models, the first's."""
+
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from mnist_lit.core.errors import require
+from mnist_lit.data.base import ImageDataModule
+from mnist_lit.formats.image_format import ImageFormat
+from mnist_lit.formats.matching import match
+from mnist_lit.models.checkpoint import KEY, class_name
+from mnist_lit.models.classifier import Classifier
+from mnist_lit.runs import trust
+from mnist_lit.runs.loading import load_model, model_class, stored_options
+from mnist_lit.runs.run import Run
+
+
+def source_format(run: Run) -> ImageFormat:
+    return ImageFormat.from_dict(run.first.chosen[KEY]["image_format"])
+
+
+def model_settings(run: Run) -> dict[str, Any]:
+    """The source's class and options, vetted like any stored settings."""
+    name = class_name(model_class(run.first))
+    path = name if "." in name else f"mnist_lit.{name}"
+    options = {**stored_options(run.first), "mirror": False}  # That suited its own data.
+    options = {k: v for k, v in options.items() if k not in ("num_classes", "image_shape")}
+    return trust.vetted(
+        {"model": {"class_path": path, "init_args": options}}, "Train without --init_from", [path]
+    )
+
+
+def start_from(run: Run, model: Classifier, data: ImageDataModule) -> None:
+    source, images = load_model(run.first), data.dataset.train
+    known, own = source.image_format, data.image_format
+    matched = match(
+        images, replace(known, transposed=False), data.pixel_range or own.scale, data.transpose
+    )
+    is_inverted = matched.scale[0] > matched.scale[1]
+    if images.picture_format:
+        is_plain = "scene" not in (own.style.kind, known.style.kind)
+        is_inverted = is_plain and own.style.light_background != known.style.light_background
+    model.set_format(
+        replace(
+            own,
+            channels=known.channels,
+            mean=known.mean,
+            std=known.std,
+            inverted=is_inverted,
+            style=replace(own.style, light_background=own.style.light_background != is_inverted),
+            class_means=() if is_inverted else own.class_means,
+        )
+    )
+    data.use_format(model.image_format, is_from_this_data=True)
+
+    old, new = source.state_dict(), model.state_dict()
+    # The last layer has a row for each class. Classes that both runs know keep theirs.
+    *_, last = (name for name, layer in model.named_modules() if list(layer.parameters(False)))
+    shared = enumerate(known.known_classes(own.class_names))
+    pairs = [(ours, theirs) for ours, theirs in shared if theirs is not None]
+    for name, tensor in new.items():
+        is_output = name.rpartition(".")[0] == last and tensor.shape[:1] == (len(own.class_names),)
+        require(
+            old.keys() == new.keys() and old[name].shape[is_output:] == tensor.shape[is_output:],
+            f"the network of {run} has other layers or sizes. Leave the model's options as they "
+            "were.",
+        )
+        with torch.no_grad():
+            for ours, theirs in pairs if is_output else [(..., ...)]:
+                tensor[ours] = old[name][theirs]

@@ -1,0 +1,44 @@
+"""From a request for a new run to its Config and its data."""
+
+from dataclasses import replace
+
+from mnist_lit.config.config import Config
+from mnist_lit.config.parser import Layer, parse, print_if_asked
+from mnist_lit.config.recipe import choose_recipe, in_words
+from mnist_lit.config.request import Request
+from mnist_lit.core.text import note
+from mnist_lit.data.base import ImageDataModule
+from mnist_lit.data.files_module import FilesDataModule
+from mnist_lit.presets import preset_path
+from mnist_lit.runs.run import Run
+from mnist_lit.training import fine_tuning
+
+
+def prepare(request: Request, audits: bool = False) -> tuple[Config, ImageDataModule]:
+    """With DATA and no preset, the data is read first, and a recipe is chosen for it."""
+    chooses = request.preset is None and (request.has_data or audits)
+    base: list[Layer] = [{"model": "ConvNet"}] if chooses else []
+    base += [preset_path(request.preset)] if request.preset is not None else []
+    source = Run(request.init_from, request.model) if request.init_from else None
+    config = parse(request, [*base, fine_tuning.model_settings(source)] if source else base)
+    if config.seeds or config.folds or audits:
+        config = with_own_models(config)
+    data = data_for(config)
+    if chooses:
+        config = config.with_defaults(choose_recipe(data, config, audits))
+        note(in_words(config))
+    print_if_asked(config)
+    return config, data
+
+
+def data_for(config: Config) -> ImageDataModule:
+    data = config.build_data()
+    if config.init_from and isinstance(data, FilesDataModule):
+        data.like = fine_tuning.source_format(Run(config.init_from))
+    return data
+
+
+def with_own_models(config: Config) -> Config:
+    if config.request.module is not None:
+        note("There are several models, so each is made anew with the options of the one given.")
+    return replace(config, request=replace(config.request, copies_module=True))
