@@ -4,8 +4,9 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from lightning.pytorch import Trainer
-from lightning.pytorch.callbacks import ModelCheckpoint, Timer
+import torch
+from lightning.pytorch import Callback, LightningModule, Trainer
+from lightning.pytorch.callbacks import Checkpoint, ModelCheckpoint, Timer
 
 
 def position(trainer: Trainer) -> tuple[int, int]:
@@ -61,6 +62,22 @@ def ignore_cluster_checkpoints(trainer: Trainer) -> None:
 def training_loader(trainer: Trainer) -> Any:
     """During `setup`, before the Trainer has asked for it."""
     return trainer.fit_loop._data_source.dataloader()
+
+
+def batch_hooks(model: LightningModule) -> Callable[[Any], Any]:
+    """What the Trainer does to a batch between the loader and the step, on the CPU."""
+    cpu = torch.device("cpu")
+    return lambda batch: model._apply_batch_transfer_handler(
+        model._on_before_batch_transfer(batch), cpu
+    )
+
+
+def set_module_callbacks(trainer: Any, callbacks: list[Callback]) -> None:
+    """Replace those of an earlier module. Checkpoints stay last, as the Trainer orders them."""
+    earlier = vars(trainer).get("module_callbacks", [])
+    others = [callback for callback in trainer.callbacks if callback not in earlier]
+    trainer.callbacks = sorted([*others, *callbacks], key=lambda c: isinstance(c, Checkpoint))
+    trainer.module_callbacks = callbacks
 
 
 def replace_next_step(trainer: Trainer, step: Callable[[], None]) -> None:

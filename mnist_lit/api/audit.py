@@ -19,6 +19,7 @@ from mnist_lit.runs.run import Run
 from mnist_lit.sources.read import files_read
 from mnist_lit.training.evaluation import held_out
 from mnist_lit.training.job import Job, jobs_at_once, require_one_process, train_jobs
+from mnist_lit.training.leaks import near_duplicates_in
 from mnist_lit.training.preparing import prepare
 from mnist_lit.training.process import restoring_global_state
 
@@ -48,9 +49,19 @@ def audit(*arguments: Any, out: PathLike | None = None, **options: Unpack[Option
         require_one_process(config, "audit")
         table = None if out is None else _checked_table(out, config)
         evaluation, test = _out_of_fold(config, data), data.test_images
-        in_test = test and (test, data.whole("train").indices_in(data.whole("test")))
+        in_test = None
+        if test is not None:
+            own, theirs = data.whole("train"), data.whole("test")
+            in_test = test, own.indices_in(theirs), near_duplicates_in(own, theirs)
         table = table or folder.claim(folder.logs_of(config.settings), "audit") / "audit.csv"
-        result = Audit.of(evaluation, data.dataset.copies, in_test or None, table)
+        result = Audit.of(
+            evaluation,
+            data.groups.first,
+            data.dataset.copies,
+            data.dataset.near_duplicates(data.transpose).reported,
+            in_test,
+            table,
+        )
         for path, text in result.files().items():
             write_output(path, text)
         return result
@@ -76,8 +87,10 @@ def _checked_table(out: PathLike, config: Config) -> Path:
 def _out_of_fold(config: Config, data: ImageDataModule) -> Evaluation:
     count = config.folds or _FOLDS
     require(
-        len(set(data.dataset.copies.tolist())) >= 2 * count,
-        f"there are too few different images for {count} folds.",
+        len(set(data.groups.first.tolist())) >= count
+        and len(data.dataset.train) >= 2 * count
+        and not len(data.groups.trained_on),
+        f"there are too few different images for {count} folds, that no model has trained on.",
     )
     configs = (config.updated({**_NO_VALIDATION, "data.fold": [n, count]}) for n in range(count))
     jobs = train_jobs((Job(own, data) for own in configs), jobs_at_once(config), "Auditing", count)

@@ -1,5 +1,6 @@
 """`mnist_lit.compare`: what differs between runs, in settings and results."""
 
+import math
 import os
 from statistics import mean
 from typing import Any
@@ -13,6 +14,8 @@ from mnist_lit.runs.run import Run
 from mnist_lit.runs.settings import differences, flatten
 
 Report = Any  # As stored, by any release.
+# The sd of a recipe's error rate over seeds, as a share of it. The presets have 0.02 to 0.18.
+_SEED_SPREAD = 0.2
 
 
 def compare(*runs: str | os.PathLike[str]) -> str:
@@ -69,7 +72,14 @@ def _verdict(first: Report, second: Report) -> str:
         return "not comparable, because one of them is not finished."
     difference = f"{100 * (mean(after) - mean(before)):+.2f} points"
     if min(len(before), len(after)) < 2:
-        return f"{difference}, inconclusive: one seed may be luck. Fit with --seeds 5."
+        total, errors = first[first["split"]]["total"], [1 - mean(before), 1 - mean(after)]
+        noise = math.sqrt(
+            sum((e * (1 - e) + 1 / total) / total + (_SEED_SPREAD * e) ** 2 for e in errors)
+        )
+        if abs(errors[0] - errors[1]) < 3 * noise:
+            return f"{difference}, inconclusive: one seed may be luck. Fit with --seeds 5."
+        way = "more" if errors[1] < errors[0] else "less"
+        return f"{difference}, far beyond what seeds and sampling explain: {way} accurate."
     if (interval := welch_interval(before, after)) is None:
         return f"{difference}, inconclusive: the seeds do not vary, so there is no interval."
     low, high = interval

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from mnist_lit.core.errors import needing_extra, require
 from mnist_lit.core.output import checked_output, write_output
 from mnist_lit.formats.image_set import to_unit
-from mnist_lit.inference.exported import FORMAT, Exported
+from mnist_lit.inference.exported import FORMAT, HAS_UNFAMILIAR, Exported
 from mnist_lit.runs.loading import Ensemble, load_runs
 from mnist_lit.runs.run import Run
 from mnist_lit.training.process import restoring_global_state
@@ -43,7 +43,7 @@ class _WithScaling(nn.Module):
         self.models = nn.ModuleList(model.float() for model in ensemble.models)  # To be found.
         self.ensemble, self.image_format = ensemble, ensemble.image_format
 
-    def forward(self, pixels: Tensor) -> Tensor:
+    def forward(self, pixels: Tensor) -> list[Tensor]:
         image_format = self.image_format
         images = to_unit(pixels, image_format.signed_scale)
         if image_format.arrangement.planar or image_format.channels == 1:
@@ -51,7 +51,7 @@ class _WithScaling(nn.Module):
         else:
             images = images.reshape(-1, *image_format.stored_size, 3).permute(0, 3, 1, 2)
         images = images.transpose(2, 3) if image_format.transposed else images
-        return self.ensemble.mean_probabilities(images)
+        return self.ensemble.forward(images)
 
 
 def _to_onnx(ensemble: Ensemble) -> tuple[bytes, float]:
@@ -67,13 +67,16 @@ def _to_onnx(ensemble: Ensemble) -> tuple[bytes, float]:
             _WithScaling(ensemble).eval(),
             (torch.zeros(3, math.prod(image_format.shape)),),
             input_names=["pixels"],
-            output_names=["probabilities"],
+            output_names=["probabilities", *["unfamiliar"] * bool(ensemble.models[0].familiarity)],
             dynamic_shapes=[{0: "batch"}],
             dynamo=True,
             verbose=False,
         )
     assert program is not None
     model = program.model_proto
+    if model.graph.output[1:]:
+        model.graph.doc_string = HAS_UNFAMILIAR
+        del model.graph.output[1:]
     for node in model.graph.node:  # Stack traces, which name folders on this machine.
         del node.metadata_props[:]
     metadata = {

@@ -31,7 +31,7 @@ def fit(*arguments: Any, ckpt_path: PathLike | None = None, **options: Unpack[Op
             return _resume(Run(ckpt_path, request.model), request)
         config, data = prepare(request)
         require(config.space is None, "a search space is for `mnist-lit tune`.")
-        if not config.init_from:  # That changes how the data is taken.
+        if not config.init_from:  # Fine-tuning checks it in the source run's format.
             data.check()  # A fault in the data should leave no folder.
         with new_run_dir(config.settings) as run_dir:
             return fit_run(config, data, run_dir)

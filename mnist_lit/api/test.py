@@ -66,7 +66,7 @@ def test(*arguments: Any, data: Any = None, model: type | str | None = None, **o
     with restoring_global_state():
         tests = [_Test(run, request) for run in runs]
         # It refuses a mismatch.
-        Ensemble([model for one in tests for model in one.models.values()])
+        Ensemble([(list(one.models.values()), 1) for one in tests])
         reports = {str(run): one.report() for run, one in zip(runs, tests, strict=True)}
         fingerprints = {report.content.get("rows_fingerprint") for report in reports.values()}
         require(
@@ -113,7 +113,16 @@ class _Test:
         if "data.test" in stated:
             # A scale, a file of labels or a place among unnamed columns says nothing of this file.
             has_header = bool(next(iter(self.models.values())).image_format.arrangement.columns)
-            cleared = ["pixel_range", "test_labels", "labels", "fold", "files", "labels_from"]
+            cleared = [
+                "pixel_range",
+                "test_labels",
+                "labels",
+                "fold",
+                "files",
+                "labels_from",
+                "group_column",
+                "group_pattern",
+            ]
             cleared += [] if has_header else ["label_column"]
             base += [{"data": "FilesDataModule"}, {"data": {"init_args": dict.fromkeys(cleared)}}]
         self.config = parse(request, base)
@@ -134,6 +143,7 @@ class _Test:
             reports,
             {**settings_metadata(run.settings, run.run_dir), "finished": run.finished},
         )
+        report = report.sharpened(run.ensemble_temperature)
         if run.unfinished_reason:
             report.notes.insert(0, unfinished(run.unfinished_reason))
         return report
@@ -151,7 +161,7 @@ class _Test:
             member.settings, member.run_dir
         )
         return evaluate(
-            make_trainer(self.config, model, None),
+            make_trainer(self.config, None),
             model,
             self.data,
             training,

@@ -1,7 +1,8 @@
 """The settings of a run, and the objects that they describe."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -70,10 +71,19 @@ class Config:
             seed_everything(seed, workers=True, verbose=False)
         module = None if self.request.copies_module else self.request.module
         model: Classifier = self._built("model") if module is None else module
+        return model
+
+    @contextmanager
+    def using_optimizer(self, model: Classifier) -> Iterator[None]:
+        """Let --optimizer and --lr_scheduler replace the model's own, as LightningCLI does."""
         if optimizer := self.settings.get("optimizer"):
             replacement = partial(_optimizers, model, optimizer, self.settings.get("lr_scheduler"))
-            model.configure_optimizers = replacement  # type: ignore[method-assign]
-        return model
+            vars(model)["configure_optimizers"] = replacement
+        try:
+            yield
+        finally:
+            if optimizer:
+                del model.configure_optimizers
 
     def build_data(self) -> ImageDataModule:
         data = self.request.data_module or self._built("data")
@@ -85,6 +95,8 @@ class Config:
                 f"DATA cannot go with --data={type(data).__name__}.",
             )
             setattr(data, part, source)
+        if self.request.groups is not None:
+            data.given_groups, data.finds_related = self.request.groups, True
         return data
 
     def build_trainer_options(self, run_dir: Path | None) -> dict[str, Any]:

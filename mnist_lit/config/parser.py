@@ -170,6 +170,12 @@ def _completed(config: Config) -> Config:
         for name in (paths if is_ours else paths[:1])
         if (path := config.flat.get(name)) is not None
     }
+    if (
+        "data.flip" in config.stated
+        and config["data.flip"] is not True
+        and "model.mirror" not in config.stated
+    ):
+        changes["model.mirror"] = False  # A preset's mirrored average goes with its flips.
     if seed is True:  # As in LightningCLI: a random one, which the settings keep.
         changes["seed_everything"] = int.from_bytes(os.urandom(3))
     if config["trainer.max_epochs"] is None and config["trainer.max_steps"] == -1:
@@ -182,12 +188,18 @@ def _completed(config: Config) -> Config:
 def _check_optimizer(config: Config) -> None:
     has_optimizer = "optimizer" in config.flat
     require(has_optimizer or "lr_scheduler" not in config.flat, "--lr_scheduler needs --optimizer.")
-    is_typed = config.request.module is None and has_optimizer
-    for name in _OPTIMIZER_OPTIONS if is_typed else ():
-        require(
-            f"model.{name}" not in config.request.stated,
-            f"--optimizer replaces the model's own, so --model.{name} would have no effect.",
-        )
+    stated = [name for name in _OPTIMIZER_OPTIONS if f"model.{name}" in config.stated]
+    if len(stated) == len(_OPTIMIZER_OPTIONS):  # A run's config.yaml, or a module, lists them all.
+        stated = [
+            name
+            for name in stated
+            if f"model.{name}" in config.request.stated and not config.request.module
+        ]
+    require(
+        not (has_optimizer and stated),
+        f"--optimizer replaces the model's own, so --model.{''.join(stated[:1])} would have no "
+        "effect.",
+    )
 
 
 def _latest_stoppers(callbacks: list[Any]) -> list[Any]:

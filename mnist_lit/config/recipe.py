@@ -4,29 +4,25 @@ import math
 from typing import Any
 
 import numpy as np
-import torch.nn.functional as F
-from torch import Tensor
 
 from mnist_lit.config.config import Config
+from mnist_lit.core.text import quoted
 from mnist_lit.data.augmentation import AUGMENTATIONS
 from mnist_lit.data.base import ImageDataModule
 from mnist_lit.formats.labels import is_uneven
 
 Recipe = dict[str, Any]  # Settings by the names of their flags.
-# The share of what tells classes apart that may lie between left and right.
-_MOST_LOPSIDED = 0.17
 _SMALL = 5000  # Images. Under this, several small models beat one large one.
 _IMAGES_TO_CHOOSE_BY = 500  # The rate ends at 0, so fewer pick a better epoch only by luck.
 _AUDIT_LENGTH = 0.2  # Of the usual one, for each fold. Longer training learns wrong labels too.
 
 
-def choose_recipe(data: ImageDataModule, config: Config, audits: bool = False) -> Recipe:
+def choose_recipe(
+    data: ImageDataModule, config: Config, flips: bool | list[str], audits: bool
+) -> Recipe:
     image_format, counts = data.image_format, np.bincount(data.dataset.labels.codes)
     size, side = len(data.indices["train"]), math.sqrt(image_format.height * image_format.width)
     is_ink, is_small = image_format.style.kind == "ink", size < _SMALL
-    flips = (
-        config["data.flip"] if "data.flip" in config.stated else not is_ink and _may_mirror(data)
-    )
 
     # The images that a model sees grow slowly with the data, and shrink with their size.
     seen = (
@@ -52,7 +48,7 @@ def choose_recipe(data: ImageDataModule, config: Config, audits: bool = False) -
         "data.balance": is_uneven(counts.tolist()),
         "data.choose_epoch": len(data.split("val")) >= _IMAGES_TO_CHOOSE_BY,
         "data.flip": flips,
-        "model.mirror": flips,
+        "model.mirror": flips is True,
         "model.label_smoothing": 0.1,
         "trainer.max_epochs": max(2, min(round(seen / size), 150)),
         "seeds": None
@@ -81,40 +77,21 @@ def _network(side: float, is_narrow: bool) -> Recipe:
 def in_words(config: Config) -> str:
     """The recipe's main points."""
     flat = config.flat
-    augmentation = ", ".join(name for name in AUGMENTATIONS if flat.get(f"data.{name}"))
+    augmentation = ", ".join(n for n in AUGMENTATIONS if flat.get(f"data.{n}") and n != "flip")
+    flips = flat.get("data.flip")
     optimizer = flat.get("optimizer", flat.get("model.optimizer", "")).rpartition(".")[2]
     parts = [
         f"{flat['model']} {flat.get('model.stages', '')}".strip(),
         f"{flat['trainer.max_epochs']} epochs of {optimizer} in batches of "
         f"{flat.get('data.batch_size')}",
         f"augmentation by {augmentation}" if augmentation else "no augmentation",
-        *(["mirrored test-time augmentation"] if flat.get("model.mirror") else []),
+        f"flips of {quoted(list(map(str, flips)), 4)}"
+        if flips and flips is not True
+        else "flips"
+        if flips
+        else "no flips",
+        f"{'a' if flat.get('model.mirror') else 'no'} mirrored average in evaluation",
         *(["balanced sampling"] if flat.get("data.balance") else []),
         *([f"an ensemble of {config.seeds}"] if (config.seeds or 0) > 1 else []),
     ]
     return f"Recipe: {'; '.join(parts)}. All of it is in config.yaml."
-
-
-def _may_mirror(data: ImageDataModule) -> bool:
-    """Only if each class's mean image is much like its mirror image, as in no script or sign."""
-    images, labels = data.split("train").sample(values=2**23).gather()
-    grey = F.adaptive_avg_pool2d(images.mean(1), (8, 8))
-    # Strength of outline, so that light figures and dark ones do not cancel out.
-    outlines = F.adaptive_avg_pool2d((images[..., 1:] - images[..., :-1]).abs().mean(1), (8, 8))
-    shares = []
-    for maps in (grey, outlines):
-        whole, by_chance = _between_classes(maps.flatten(1), labels)
-        lopsided, lopsided_by_chance = _between_classes(
-            (maps - maps.flip(2)).flatten(1) / 2, labels
-        )
-        if whole > 2 * by_chance:  # Otherwise the means say nothing about the classes.
-            shares.append((lopsided - lopsided_by_chance) / (whole - by_chance))
-    return max(shares, default=1) < _MOST_LOPSIDED
-
-
-def _between_classes(values: Tensor, labels: Tensor) -> tuple[float, float]:
-    """The sum of squares between the classes' means, and what chance alone would make it."""
-    counts, centred = labels.bincount().clamp(min=1)[:, None], values - values.mean(0)
-    means = centred.new_zeros(len(counts), values.shape[1]).index_add_(0, labels, centred) / counts
-    within = float((centred - means[labels]).square().sum()) / max(1, len(labels) - len(counts))
-    return float((counts * means.square()).sum()), (len(counts) - 1) * within

@@ -11,10 +11,11 @@ from typing import Any, Self, TypedDict
 
 import yaml
 from lightning.pytorch import Callback, LightningDataModule
-from torch.utils.data import DataLoader, Subset
+from torch.utils.data import DataLoader, RandomSampler, SequentialSampler, default_collate
 
 from mnist_lit.core.errors import require
 from mnist_lit.data.base import DataOptions, ImageDataModule
+from mnist_lit.data.loaders import read_loader
 from mnist_lit.models.checkpoint import class_name
 from mnist_lit.models.classifier import Classifier
 from mnist_lit.runs import trust
@@ -37,6 +38,7 @@ class Options(TypedDict, total=False):
     seeds: int | None
     folds: int | None
     init_from: PathLike | None
+    groups: Any
 
 
 @dataclass(frozen=True)
@@ -48,10 +50,11 @@ class Request:
     data: str | None = None  # DATA, where it is a path.
     # Objects, which no config file can hold.
     sources: dict[str, Any] = field(default_factory=dict)  # Data from Python, by its split.
+    groups: Any = None
     data_module: LightningDataModule | None = None
     callbacks: list[Callback] = field(default_factory=list)
     module: Classifier | None = None
-    copies_module: bool = False  # Several models cannot all be that one.
+    copies_module: bool = False  # Build a new one for each seed, fold or trial.
     model: type | str | None = None  # The class that the user has named.
 
     @classmethod
@@ -66,13 +69,19 @@ class Request:
         if not _names_class(options.get("data", {})):
             data = options.pop("data")
         preset, configs = options.pop("preset", None), trust.as_list(options.pop("config", None))
+        for name in ("trainer", "optimizer", "lr_scheduler"):
+            is_plain = isinstance(options.get(name), dict | str | type | None)
+            require(
+                is_plain, f"give {name}= as a dict of options: each model needs one of its own."
+            )
+        groups = options.pop("groups", None)
         module = options["model"] if isinstance(options.get("model"), Classifier) else None
         if module is not None:
             require(
                 not any(name.startswith(("model.", "--model")) for name in (*options, *flags)),
                 "the model is made already, so give its options to its constructor.",
             )
-            options["model"] = _described(module, dict(module.hparams))
+            options["model"] = _described(module, module.constructor_options)
         data, data_module, implied = _data_options(data)
         named = implied | _dotted(options)
         callbacks = trust.as_list(named.pop("trainer.callbacks", None))
@@ -89,6 +98,7 @@ class Request:
             {name: _plain(value) for name, value in named.items()},
             os.fspath(data) if isinstance(data, str | os.PathLike) else None,
             sources,
+            groups,
             data_module,
             [item for item in callbacks if isinstance(item, Callback)],
             module,
@@ -145,16 +155,19 @@ def _names_class(data: Any) -> bool:
 
 def _data_options(data: Any) -> tuple[Any, LightningDataModule | None, dict[str, Any]]:
     """DATA, or a data module that is used as it is, and the settings that either implies."""
-    if isinstance(data, DataLoader):  # Its samples are read once, as a data set's are.
-        indices = getattr(data.sampler, "indices", None)
-        samples: Any = data.dataset if indices is None else Subset(data.dataset, indices)
-        return (
-            (samples if hasattr(samples, "__len__") else list(samples)),
-            None,
-            {"data.batch_size": data.batch_size} if data.batch_size else {},
+    if isinstance(data, DataLoader):  # It is read once, in its data set's order if that is all.
+        is_plain = (
+            data.batch_size
+            and data.collate_fn is default_collate
+            and type(data.sampler) in (SequentialSampler, RandomSampler)
+            and len(data.sampler) == len(data.dataset)  # type: ignore[arg-type]
         )
-    if isinstance(data, ImageDataModule):  # Each job gets its like.
-        names = [*inspect.signature(type(data)).parameters, *DataOptions.__annotations__]
+        options = {"data.batch_size": data.batch_size} if data.batch_size else {}
+        return data.dataset if is_plain else read_loader(data), None, options
+    if isinstance(data, ImageDataModule):  # Each job builds a copy from its options.
+        parameters = inspect.signature(type(data)).parameters
+        passes_on = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
+        names = [*parameters, *(DataOptions.__annotations__ if passes_on else ())]
         own = {name: getattr(data, name) for name in names if hasattr(data, name)}
         return None, None, _dotted({"data": _described(data, own)})
     if isinstance(data, LightningDataModule):

@@ -10,7 +10,7 @@ from mnist_lit.core.text import quoted
 from mnist_lit.data.augmentation import AUGMENTATIONS
 from mnist_lit.runs import trust
 from mnist_lit.runs.run import Run
-from mnist_lit.runs.settings import differences, flatten
+from mnist_lit.runs.settings import changed_to, differences, flatten
 from mnist_lit.runs.status import Status
 
 _CLASS_SETTINGS = ("model", "data", "optimizer", "lr_scheduler")
@@ -58,6 +58,12 @@ def resumed_config(stored: dict[str, Any], request: Request) -> tuple[Config, se
         named,
     )
 
+    if (
+        flat.get("data.balance")
+        and "model.priors" not in flat
+        and flat["model"] in trust.MODEL_CLASSES
+    ):
+        base = changed_to(base, {"model.priors": "even"})  # What format 2 gave a balanced model.
     config = parse(request, [base])
     # Settings that a later release added are at their defaults, unless they are stated.
     before = {n: v for n, v in config.flat.items() if n not in config.stated} | flatten(base)

@@ -12,6 +12,7 @@ from mnist_lit.core.errors import require
 
 _CONTROL_POINTS = 5  # Along each side: the elastic field is smooth between them.
 _AFFINE_DRAWS = 7
+FLIP_DRAW = 6  # An image is flipped where this one is negative.
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ class Augmentation:
         if not (self.rotate or self.zoom or self.shear or self.elastic):
             shift = shift.round()  # Whole pixels keep the image sharp.
         if self.flip:
-            zoom_x = torch.where(draws[:, 6] < 0, -zoom_x, zoom_x)
+            zoom_x = torch.where(draws[:, FLIP_DRAW] < 0, -zoom_x, zoom_x)
         cos, sin = angle.cos(), angle.sin()
         # Where each pixel is read from, in pixels from the centre, as weights on x, y and 1.
         from_x = torch.stack([cos * zoom_x, (slant * cos - sin) * zoom_y, shift[:, 0]], 1)

@@ -2,17 +2,21 @@
 
 import itertools
 from abc import ABC, abstractmethod
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, TypedDict
 
 import numpy as np
 import torch
 from lightning.pytorch import LightningDataModule
+from torch import Tensor
 
 from mnist_lit.core.errors import UserError, require
+from mnist_lit.core.text import quoted
 from mnist_lit.data.augmentation import AUGMENTATIONS, Augmentation
 from mnist_lit.data.batches import Batches
 from mnist_lit.data.dataset import Dataset, Part, SplitName, SplitOptions
+from mnist_lit.data.groups import Groups, find_groups, named_groups
 from mnist_lit.data.splits import Split
 from mnist_lit.formats.image_format import ImageFormat
 from mnist_lit.formats.image_set import Array, ImageSet, Scale
@@ -33,7 +37,7 @@ class DataOptions(TypedDict, total=False):
     zoom: float
     shear: float
     elastic: float
-    flip: bool
+    flip: bool | list[str | int]
     test_each_epoch: bool
     erase: float
     gamma: float
@@ -47,6 +51,9 @@ class ImageDataModule(LightningDataModule, ABC):
     pixel_range: Scale | None = None
     transpose: bool | None = None
     centre: bool | None = None
+    group_pattern: str | None = None
+    given_groups: Any = None  # From Python: a value for each training image.
+    finds_related = True  # A published set keeps its usual split, which parts only exact copies.
 
     def __init__(
         self,
@@ -58,7 +65,7 @@ class ImageDataModule(LightningDataModule, ABC):
         zoom: float = 0.0,
         shear: float = 0.0,
         elastic: float = 0.0,
-        flip: bool = False,
+        flip: bool | list[str | int] = False,
         test_each_epoch: bool = False,
         erase: float = 0.0,
         gamma: float = 0.0,
@@ -77,7 +84,7 @@ class ImageDataModule(LightningDataModule, ABC):
             zoom: Augmentation: stretch each axis of training images by up to this share.
             shear: Augmentation: slant training images by up to this many pixels a row.
             elastic: Augmentation: bend training images by this many pixels (root mean square).
-            flip: Augmentation: mirror half of the training images left to right.
+            flip: Augmentation: mirror half of the training images. A list names the classes.
             test_each_epoch: Also show test accuracy after each epoch. It selects nothing.
             erase: Augmentation: cover a square of each training image, with this share of its side.
             gamma: Augmentation: raise pixels to a power between exp(-gamma) and exp(gamma).
@@ -93,7 +100,7 @@ class ImageDataModule(LightningDataModule, ABC):
         self.batch_size, self.val_fraction, self.split_seed = batch_size, val_fraction, split_seed
         self.shift, self.rotate, self.zoom, self.shear = shift, rotate, zoom, shear
         self.elastic, self.flip, self.erase, self.gamma = elastic, flip, erase, gamma
-        self.augmentation  # noqa: B018  It checks those.
+        self.augmentation  # noqa: B018  This validates them.
         self.test_each_epoch, self.balance, self.choose_epoch = (
             test_each_epoch,
             balance,
@@ -101,18 +108,30 @@ class ImageDataModule(LightningDataModule, ABC):
         )
         self.fold = fold and (fold[0], fold[1])
         self.dataset = Dataset(self.read)
-        self.seed: int | None = None  # By default, the global seed when `fit` starts.
-        self.hides_test = False  # For jobs that choose something.
+        self.seed = torch.initial_seed()  # `fixed_seed`, or else the global one when `fit` starts.
+        self.fixed_seed: int | None = None
+        self.earlier_digests: Array | None = None  # Of images that an --init_from run trained on.
+        self.hides_test = False  # Trials and audits must not see it.
         self._format: ImageFormat | None = None  # A model's, in place of the data's own.
         self._trained_format: ImageFormat | None = None  # One that came from this training data.
-        self._keeps_copies_together = True
+        self._groups: Groups | None = None  # A stored run's, or from `keep_for_training`.
 
     @abstractmethod
     def read(self, part: Part) -> ImageSet | None: ...
 
     @property
     def augmentation(self) -> Augmentation:
-        return Augmentation(**{name: getattr(self, name) for name in AUGMENTATIONS})
+        options = {name: getattr(self, name) for name in AUGMENTATIONS}
+        return Augmentation(**{**options, "flip": bool(self.flip)})
+
+    def _flipped_classes(self) -> Tensor | None:
+        """(classes,) booleans, if only some are flipped."""
+        if isinstance(self.flip, bool):
+            return None
+        found = self.image_format.known_classes(tuple(map(str, self.flip)))
+        unknown = [str(name) for name, n in zip(self.flip, found, strict=True) if n is None]
+        require(not unknown, f"data.flip names {quoted(unknown)}, which is no class.")
+        return torch.tensor([n in found for n in range(len(self.image_format.class_names))])
 
     # The format and the splits.
 
@@ -153,7 +172,25 @@ class ImageDataModule(LightningDataModule, ABC):
     @property
     def _split_options(self) -> SplitOptions:
         fraction = 0 if self.has_own_validation else self.val_fraction
-        return SplitOptions(fraction, self.split_seed, self.fold, self._keeps_copies_together)
+        groups = self.groups if fraction or self.fold else None
+        return SplitOptions(fraction, self.split_seed, self.fold, groups)
+
+    @property
+    def groups(self) -> Groups:
+        dataset = self.dataset
+
+        def found() -> Groups:
+            if not self.finds_related:
+                return Groups(dataset.copies, counts_images=False)
+            named = named_groups(dataset.train, self.group_pattern, self.given_groups)
+            pairs = dataset.near_duplicates(self.transpose)
+            return find_groups(dataset.train, dataset.copies, pairs, named)
+
+        return self._groups or dataset.cached("groups", found)
+
+    def keep_for_training(self, is_kept: Array) -> None:
+        """Never hold out these images (N,) of the training source, nor any related to them."""
+        self._groups = self.groups.with_trained_on(is_kept)
 
     def split(self, name: SplitName) -> Split:
         """A split in the model's format, on the Trainer's device."""
@@ -189,6 +226,7 @@ class ImageDataModule(LightningDataModule, ABC):
     def check(self) -> None:
         """Read every source now, so that a fault in the test file does not cost a training run."""
         self.split("train"), self.split("val")
+        self._flipped_classes()
         batches = len(self.test_dataloader()) if self.has_test_labels else 0
         limit = getattr(self.trainer, "limit_test_batches", 0)
         require(
@@ -203,19 +241,24 @@ class ImageDataModule(LightningDataModule, ABC):
     # Resuming.
 
     def state_dict(self) -> dict[str, Any]:
-        parts: list[Part] = ["train", "val"] if self.has_own_validation else ["train"]
-        fingerprint = "".join(self.dataset.fingerprint(part, self.image_format) for part in parts)
+        groups = self._split_options.groups
         return {
             "seed": self.seed,
-            "fingerprint": fingerprint,
-            "copies_together": self._keeps_copies_together,
+            "fingerprint": self._fingerprint(),
+            "groups": groups and groups.state(),
         }
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        self._keeps_copies_together = state_dict.get("copies_together", False)
         if self.trainer is not None and self.trainer.state.fn == "fit":
             self._restore(state_dict, self.image_format)
             self.seed = state_dict["seed"]
+        elif self.trainer is not None and self.trainer.state.fn == "validate":
+            with suppress(UserError):  # Other data has a split of its own.
+                self._restore(state_dict, self.image_format)
+
+    def _fingerprint(self) -> str:
+        parts: list[Part] = ["train", "val"] if self.has_own_validation else ["train"]
+        return "".join(self.dataset.fingerprint(part, self.image_format) for part in parts)
 
     def restore_from(self, checkpoint: dict[str, Any]) -> None:
         """From the checkpoint of a run, whatever data module of these files wrote it."""
@@ -226,28 +269,31 @@ class ImageDataModule(LightningDataModule, ABC):
 
     def _restore(self, state: dict[str, Any], image_format: ImageFormat) -> None:
         """Take a stored model's format and split, or refuse if its training data has changed."""
-        self._keeps_copies_together = state.get("copies_together", False)
         self.use_format(image_format)
         require(
-            state.get("fingerprint") == self.state_dict()["fingerprint"],
+            state.get("fingerprint") == self._fingerprint(),
             f"{self.dataset.train.path} is not the training data of the run: its images or labels "
             "have changed. Restore it, or start a new run.",
         )
         self.use_format(image_format, is_from_this_data=True)
+        size = len(self.dataset.train)
+        if state.get("groups"):
+            self._groups = Groups.from_state(state["groups"], size)
+        elif "groups" not in state:  # Format 2 kept exact copies together, and format 1 nothing.
+            first = self.dataset.copies if state.get("copies_together") else np.arange(size)
+            self._groups = Groups(first, counts_images=False)
 
     def share_data_of(self, other: "ImageDataModule") -> None:
         """Use what a module of the same files has read, and divide it by the same rule."""
-        self.dataset, self._keeps_copies_together = other.dataset, other._keeps_copies_together
+        self.dataset, self._groups = other.dataset, other._groups
+        self.earlier_digests = other.earlier_digests
 
     # The loaders.
 
     def setup(self, stage: str) -> None:
-        if stage == "fit" and self.trainer:
-            self.seed = self.trainer.strategy.broadcast(self._seed)
-
-    @property
-    def _seed(self) -> int:
-        return torch.initial_seed() if self.seed is None else self.seed
+        if stage == "fit":
+            seed = torch.initial_seed() if self.fixed_seed is None else self.fixed_seed
+            self.seed = self.trainer.strategy.broadcast(seed) if self.trainer else seed
 
     def train_dataloader(self) -> Batches:
         self.check()
@@ -256,10 +302,11 @@ class ImageDataModule(LightningDataModule, ABC):
         passes = itertools.count()  # Outside a Trainer, each pass is the next epoch.
         return replace(
             self._batches(self.split("train"), self.batch_size),
-            seed=self._seed,
+            seed=self.seed,
             shuffle=not repeat_batches,
             balance=self.balance,
             augmentation=self.augmentation,
+            flipped_classes=self._flipped_classes(),
             blank_background=style.kind != "scene" and not style.light_background,
             start=lambda: position(trainer) if trainer and trainer.training else (next(passes), 0),
         )

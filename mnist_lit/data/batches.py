@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from mnist_lit.data import seeds
-from mnist_lit.data.augmentation import Augmentation
+from mnist_lit.data.augmentation import FLIP_DRAW, Augmentation
 from mnist_lit.data.splits import Samples
 
 Batch = tuple[Tensor, Tensor]  # Images (n, C, H, W) in 0..1, and labels (n,).
@@ -34,6 +34,7 @@ class Batches:
     shuffle: bool = False
     balance: bool = False  # Draw each class equally often.
     augmentation: Augmentation = field(default_factory=Augmentation)
+    flipped_classes: Tensor | None = None  # (classes,) booleans, if only some are.
     blank_background: bool = True
     # The epoch and batch to start from, asked when the first batch is wanted.
     start: Callable[[], tuple[int, int]] = lambda: (0, 0)
@@ -107,6 +108,8 @@ class Epoch:
             generator = torch.Generator(images.device)
             generator.manual_seed(seeds.mixed(loader.seed, seeds.AUGMENT, self.epoch, block))
             draws = self._mine(loader.augmentation.draw(len(indices), generator))
+            if loader.flipped_classes is not None:
+                draws[:, FLIP_DRAW] *= loader.flipped_classes.to(labels.device)[labels]
             images = loader.augmentation.apply(images, draws, loader.blank_background)
         return Samples(images, (0, 1), labels, torch.arange(len(images), device=images.device))
 

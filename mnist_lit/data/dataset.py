@@ -7,8 +7,10 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 
 from mnist_lit.core.errors import require
+from mnist_lit.data.groups import Groups
 from mnist_lit.data.splits import stratified_folds, stratified_split
 from mnist_lit.formats.copies import first_copies
+from mnist_lit.formats.duplicates import Pairs
 from mnist_lit.formats.image_format import ImageFormat
 from mnist_lit.formats.image_set import Array, ImageSet
 from mnist_lit.formats.labels import Labels
@@ -23,7 +25,7 @@ class SplitOptions:
     val_fraction: float
     seed: int
     fold: tuple[int, int] | None
-    keeps_copies_together: bool
+    groups: Groups | None  # None where nothing is held out.
 
 
 class Dataset:
@@ -54,17 +56,25 @@ class Dataset:
         """(N,) for each training image, the index of the first that is the same."""
         return self.cached("copies", lambda: first_copies(self.train.pixels))
 
+    def near_duplicates(self, transpose: bool | None) -> Pairs:
+        pixels = self.train.pixels.swapaxes(2, 3) if transpose else self.train.pixels
+        return self.cached("pairs", lambda: Pairs.among([(pixels, self.train.value_range)]))
+
     def indices(self, options: SplitOptions) -> dict[SplitName, Array]:
         """Into the training source: for training, for validation, and of the fold set aside."""
         return self.cached(options, lambda: self._divide(options))
 
-    def check_folds(self, count: int) -> None:
-        labels = self.labels
-        counts = np.bincount(labels.codes[np.unique(self.copies)], minlength=len(labels.names))
+    def check_folds(self, count: int, groups: Groups) -> None:
+        labels, free = self.labels, np.delete(np.arange(len(self.train)), groups.trained_on)
+        classes = np.unique(np.column_stack([labels.codes, groups.first])[free], axis=0)[:, 0]
+        counts = np.bincount(classes, minlength=len(labels.names))
+        kind = (
+            "that the --init_from run has not trained on" if len(groups.trained_on) else "or groups"
+        )
         require(
             counts.min() >= count,
-            f"the class {labels.names[counts.argmin()]!r} has {counts.min()} different images, "
-            f"too few for {count} folds. Use fewer folds, or add images of it.",
+            f"the class {labels.names[counts.argmin()]!r} has {counts.min()} different images "
+            f"{kind}, too few for {count} folds. Use fewer folds, or add images of it.",
         )
 
     def fingerprint(self, part: Part, image_format: ImageFormat) -> str:
@@ -77,18 +87,25 @@ class Dataset:
         return self.cached((part, names), lambda: replace(images, labels=labels).fingerprint)
 
     def _divide(self, options: SplitOptions) -> dict[SplitName, Array]:
-        codes = self.labels.codes
+        codes, groups = self.labels.codes, options.groups
         indices, is_aside = np.arange(len(codes)), np.zeros(len(codes), bool)
-        if options.fold:
-            fold, count = options.fold
-            is_aside = stratified_folds(codes, self.copies, count, options.seed) == fold
+        is_kept = np.isin(indices, groups.trained_on if groups else [])
+        if groups and options.fold:
+            (fold, count), free = options.fold, ~is_kept
+            is_aside[free] = fold == stratified_folds(
+                codes[free], groups.first[free], count, options.seed, groups.counts_images
+            )
         rest = indices[~is_aside]
         is_val = np.zeros(len(rest), bool)
-        if options.val_fraction:
-            groups = np.searchsorted(
-                rest, self.copies[rest] if options.keeps_copies_together else rest
+        if groups and options.val_fraction:
+            is_val = stratified_split(
+                codes[rest],
+                groups.first[rest],
+                options.val_fraction,
+                options.seed,
+                is_kept[rest],
+                groups.counts_images,
             )
-            is_val = stratified_split(codes[rest], groups, options.val_fraction, options.seed)
         return {"train": rest[~is_val], "val": rest[is_val], "held_out": indices[is_aside]}
 
 

@@ -29,6 +29,8 @@ _TIMEOUT_SECONDS = 5
 
 @spelled_out(IDXFolder)
 class FashionMNISTDataModule(IDXFolder):
+    finds_related = False
+
     def __init__(self, root: str | Path | None = None, **options: Unpack[DataOptions]) -> None:
         """Zalando's pictures of clothes.
 

@@ -21,6 +21,7 @@ _READING_OPTIONS = (
     "centre",
     "pixel_range",
     "like",
+    "group_column",
 )
 
 
@@ -43,6 +44,8 @@ class FilesDataModule(ImageDataModule):
         labels_from: LabelsFrom | None = None,
         skip_broken: bool = False,
         centre: bool | None = None,
+        group_column: str | None = None,
+        group_pattern: str | None = None,
         **options: Unpack[DataOptions],
     ) -> None:
         """Images from tables, arrays, IDX files or folders of pictures.
@@ -65,6 +68,9 @@ class FilesDataModule(ImageDataModule):
             skip_broken: Leave out pictures that cannot be read, and name them.
             centre: Crop and centre the ink of pictures. By default, only if the training images
                 are so already.
+            group_column: A table's column of groups, such as patients, that a split keeps whole.
+                By default any with such a name. none takes no column.
+            group_pattern: A regular expression whose match in a picture's path is its group.
         """
         super().__init__(**options)
         require(min(image_shape or [1]) > 0, "data.image_shape must be two positive numbers.")
@@ -77,6 +83,7 @@ class FilesDataModule(ImageDataModule):
         self.image_shape = image_shape and (image_shape[0], image_shape[1])
         self.pixel_range = pixel_range and (pixel_range[0], pixel_range[1])
         self.files, self.labels_from = files, labels_from
+        self.group_column, self.group_pattern = group_column, group_pattern
         self.skip_broken, self.centre = skip_broken, centre
         self.like: ImageFormat | None = None  # Another model, whose size and colours pictures get.
 
@@ -86,7 +93,10 @@ class FilesDataModule(ImageDataModule):
 
     def read(self, part: Part) -> ImageSet | None:
         if part == "train":
-            return pick(self._training_parts, "train")
+            images = pick(self._training_parts, "train")
+            is_found = self.group_column in (None, "none") or bool(images.groups)
+            require(is_found, f"{images.path} has no column {self.group_column!r} to group by.")
+            return images
         if (source := getattr(self, part)) is None:
             has_parts = self.train is not None and len(self._training_parts) > 1
             return self._training_parts.get(part) if has_parts else None

@@ -31,6 +31,8 @@ class IDXFolder(ImageDataModule):
 
 @spelled_out(ImageDataModule)
 class MNISTDataModule(IDXFolder):
+    finds_related = False
+
     def __init__(self, *args: Any, drawn: int = 0, **options: Unpack[DataOptions]) -> None:
         """MNIST's handwritten digits, which ship with the package.
 

@@ -1,5 +1,6 @@
 """A split's tensors, and the seeded choice of its images."""
 
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -37,9 +38,9 @@ class Samples:
 
     def indices_in(self, known: "Samples") -> Array:
         """(N,) for each image, its index among `known`, or else -1."""
-        return rows_in(known._as_stored(), self._as_stored())
+        return rows_in(known.as_stored(), self.as_stored())
 
-    def _as_stored(self) -> tuple[Array, Scale]:
+    def as_stored(self) -> tuple[Array, Scale]:
         pixels = self.pixels if len(self) == len(self.pixels) else self.pixels[self.indices]
         return pixels.cpu().numpy(), self.scale
 
@@ -56,24 +57,62 @@ class Split(Samples):
     notes: tuple[str, ...] = ()  # What was converted.
 
 
-def stratified_split(labels: Array, copies: Array, fraction: float, seed: int) -> Array:
-    """(N,) which images are held out. Every class keeps one, and copies follow their first."""
-    firsts, group = np.unique(copies, return_inverse=True)
-    by_class, counts = _shuffled_by_class(labels[firsts], seed)
+def stratified_split(
+    labels: Array,
+    groups: Array,
+    fraction: float,
+    seed: int,
+    is_kept: Array | None = None,
+    counts_images: bool = True,
+) -> Array:
+    """(N,) which images are held out. Groups stay whole, and every class keeps one for training.
+
+    `is_kept` marks images that may not be held out.
+    """
+    group, strata, sizes = _strata(labels, groups, counts_images)
+    by_class, counts = _shuffled_by_class(strata, seed)
+    is_free = np.bincount(group, is_kept) == 0 if is_kept is not None else np.ones(len(sizes), bool)
     # Rounding the running total keeps the whole at `fraction` even where classes are tiny.
-    wanted = np.diff(np.round(np.cumsum(counts) * fraction), prepend=0)
-    rank_in_class = np.arange(len(firsts)) - np.repeat(np.cumsum(counts) - counts, counts)
-    held_out = np.zeros(len(firsts), bool)
-    held_out[by_class] = rank_in_class < np.repeat(np.minimum(wanted, counts - 1), counts)
-    return held_out[group]
+    wanted = np.diff(np.round(np.cumsum(np.bincount(strata, sizes)) * fraction), prepend=0)
+    is_held_out, owed = np.zeros(len(sizes), bool), 0.0
+    for own, share in zip(np.split(by_class, np.cumsum(counts)[:-1]), wanted, strict=True):
+        free = own[is_free[own]][: len(own) - 1]
+        taken = free[np.cumsum(sizes[free]) - sizes[free] / 2 <= share + owed]
+        is_held_out[taken] = True
+        # What large groups leave over or owe is made up in the next class.
+        owed = share + owed - sizes[taken].sum() if sizes[own].max(initial=0) > 1 else 0
+    is_lost = np.bincount(labels, ~is_held_out[group]) == 0
+    is_held_out[group[is_lost[labels]]] = False  # Its images all lay in groups of other classes.
+    return is_held_out[group]
 
 
-def stratified_folds(labels: Array, copies: Array, count: int, seed: int) -> Array:
-    """(N,) each image's fold. Each class is dealt round, and copies follow their first."""
-    firsts, group = np.unique(copies, return_inverse=True)
-    folds = np.empty(len(firsts), np.int64)
-    folds[_shuffled_by_class(labels[firsts], seed)[0]] = np.arange(len(firsts)) % count
+def stratified_folds(
+    labels: Array, groups: Array, count: int, seed: int, counts_images: bool = True
+) -> Array:
+    """(N,) each image's fold. Groups stay whole, and each class is spread evenly."""
+    group, strata, sizes = _strata(labels, groups, counts_images)
+    order, folds = _shuffled_by_class(strata, seed)[0], np.empty(len(sizes), np.int64)
+    if sizes.max() == 1:
+        folds[order] = np.arange(len(sizes)) % count
+        return folds[group]
+    totals, of_class = [0] * count, defaultdict[int, list[int]](lambda: [0] * count)
+    order = order[np.argsort(-sizes[order], kind="stable")]
+    for n, stratum, size in zip(
+        order.tolist(), strata[order].tolist(), sizes[order].tolist(), strict=True
+    ):
+        folds[n] = fold = min(zip(of_class[stratum], totals, range(count), strict=True))[2]
+        of_class[stratum][fold] += size
+        totals[fold] += size
     return folds[group]
+
+
+def _strata(labels: Array, groups: Array, counts_images: bool) -> tuple[Array, Array, Array]:
+    """Each image's group from 0, and each group's rarest class and its size."""
+    _, firsts, group, sizes = np.unique(groups, True, True, True)
+    if not counts_images:
+        return group, labels[firsts], np.ones_like(sizes)
+    order = np.lexsort((np.bincount(labels)[labels], group))
+    return group, labels[order[np.cumsum(sizes) - sizes]], sizes
 
 
 def _shuffled_by_class(labels: Array, seed: int) -> tuple[Array, Array]:

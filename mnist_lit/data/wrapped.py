@@ -1,20 +1,17 @@
 """Give a LightningDataModule of one's own what a run needs: a format, splits and a report."""
 
-import random
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
-from lightning.pytorch import LightningDataModule
+from lightning.pytorch import LightningDataModule, Trainer
 from lightning.pytorch.utilities.model_helpers import is_overridden
-from lightning.pytorch.utilities.seed import isolate_rng
 
 from mnist_lit.core.errors import require
 from mnist_lit.data.base import ImageDataModule
 from mnist_lit.data.dataset import Part
-from mnist_lit.data.loaders import batches_in
+from mnist_lit.data.loaders import as_pair, read_loader
 from mnist_lit.formats.image_set import ImageSet, to_unit
 from mnist_lit.sources.read import read_images
 
@@ -30,14 +27,13 @@ class WrappedDataModule(ImageDataModule):
         if not is_overridden(f"{part}_dataloader", self.inner, LightningDataModule):
             require(part != "train", f"{type(self.inner).__name__} has no train_dataloader.")
             return None
-        # From one seed, so that a shuffled or augmented loader reads the same when a run resumes.
-        with isolate_rng():
-            for seed in (torch.manual_seed, np.random.seed, random.seed):
-                seed(0)
-            batches = (
-                self._transferred(list(batch), "cpu") for batch in batches_in(self._loader(part))
-            )
-            pair = tuple(map(torch.cat, zip(*batches, strict=True)))
+        # Its hooks may ask the Trainer whether it is training.
+        trainer, self.inner.trainer = (
+            self.inner.trainer,
+            Trainer(accelerator="cpu", devices=1, barebones=True),
+        )
+        pair = read_loader(self._loader(part), lambda batch: self._transferred(batch, "cpu"))
+        self.inner.trainer = trainer
         name = type(self.inner).__name__
         return replace(read_images(pair), path=Path(name), layout=f"its {part}_dataloader")
 
@@ -64,9 +60,20 @@ class WrappedDataModule(ImageDataModule):
     ) -> Any:
         if not (self.trainer and self.trainer.training):
             return super().transfer_batch_to_device(batch, device, dataloader_idx)
-        images, labels = self._transferred(batch, device)
-        images = to_unit(images.reshape(-1, *self.image_format.shape), self.image_format.scale)
+        (images, labels), shape = as_pair(self._transferred(batch, device)), self.image_format.shape
+        if images.ndim == 4 and images.shape[1:] != shape:
+            images = images.permute(0, 3, 1, 2)
+        images = to_unit(images.reshape(-1, *shape), self.image_format.scale).to(
+            self.trainer.lightning_module.dtype
+        )
         return images, self._classes.to(device)[labels]
+
+    def state_dict(self) -> dict[str, Any]:
+        return {**super().state_dict(), "inner": self.inner.state_dict()}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        super().load_state_dict(state_dict)
+        self.inner.load_state_dict(state_dict["inner"])
 
     def teardown(self, stage: str) -> None:
         if stage in self._stages:

@@ -21,7 +21,7 @@ from mnist_lit.fast.eligibility import may_skip_trainer
 from mnist_lit.fast.engine import Eager, Steps
 from mnist_lit.fast.verification import verify
 from mnist_lit.layers.network import Network
-from mnist_lit.optim.optimizers import FusedOptimizer, Muon
+from mnist_lit.optim._optimizers import FusedOptimizer, Muon
 from mnist_lit.optim.schedule import Schedule
 
 _SECONDS = 0.2  # Then the Trainer gets a step, for the progress bar and for signals.
@@ -60,23 +60,19 @@ class FastPath(Callback):
                 # All but the compiled engine gather their batches first, a block at most.
                 block = epoch.block_batches if engine.is_exact else room
                 count = engine.how_many(min(room, epoch.most_at_once, block))
-                _learn(
-                    pl_module, engine, epoch.next_batches(count), _schedule(trainer).advance(count)
-                )
+                self._learn(pl_module, epoch.next_batches(count), _schedule(trainer).advance(count))
                 trainer_loop.count_updates(trainer, count)
                 room -= count
 
     def on_train_end(self, *_: Any, **__: Any) -> None:
-        if self._engine is not None:
-            self._engine.close()
-        self._engine = self._made_for = None
+        self._close()
 
     on_exception = on_train_end
 
     def _trainer_step(self, model: Any, engine: Eager) -> None:
         schedule = _schedule(model.trainer)
         with engine.running():
-            _learn(model, engine, _epoch(model.trainer).latest, [schedule.current_rate])
+            self._learn(model, _epoch(model.trainer).latest, [schedule.current_rate])
         if not model.automatic_optimization:  # Otherwise the Trainer steps it.
             schedule.step()
 
@@ -93,7 +89,7 @@ class FastPath(Callback):
         eager, size = Eager(model, optimizer), len(epoch.latest)
         try:
             if made_for != self._made_for:
-                self.on_train_end()
+                self._close()
                 self._made_for, self._verified = made_for, set()
                 self._engine = eager if self._has_failed else _fastest(eager, epoch)
             assert self._engine is not None
@@ -104,30 +100,47 @@ class FastPath(Callback):
                 )
                 self._verified.add(size)
         except Exception as error:  # Whatever a compiler or a driver raises, training can go on.
-            if not isinstance(error, NotImplementedError):  # That is an operation that it lacks.
-                cause = " ".join(str(error).split())[:120] or type(error).__name__
-                note(f"The fast engine cannot be used ({cause}), so training goes on eagerly.")
-            self.on_train_end()
-            self._engine, self._made_for, self._has_failed = eager, made_for, True
-        return self._engine
+            self._give_up(error, eager)
+            self._made_for = made_for
+        return self._engine or eager
+
+    def _give_up(self, error: Exception, eager: Eager) -> None:
+        if not isinstance(error, NotImplementedError):  # That is an operation that it lacks.
+            cause = " ".join(str(error).split())[:120] or type(error).__name__
+            note(f"The fast engine cannot be used ({cause}), so training goes on eagerly.")
+        self._close()
+        self._engine, self._has_failed = eager, True
+
+    def _learn(self, model: Any, batches: Samples, rates: list[float]) -> None:
+        engine = cast(Eager, self._engine)
+        steps = Steps(
+            batches, seeds.dropout_noise(model, len(rates), len(batches) // len(rates)), rates
+        )
+        try:
+            logits = engine.run(steps)
+        except Exception as error:  # A CUDA graph is recorded for each length, before it runs.
+            if type(engine) is Eager or not engine.is_exact:
+                raise
+            self._give_up(error, eager := Eager(model, engine.optimizer))
+            logits = eager.run(steps)
+        seeds.set_dropout_noise(model, [])
+        labels = batches.labels[batches.indices].view(len(rates), -1)
+        model.history.add_steps(logits, labels, model.global_step)
+
+    def _close(self) -> None:
+        if self._engine is not None:
+            self._engine.close()
+        self._engine = self._made_for = None
 
 
 def _fastest(eager: Eager, epoch: Epoch) -> Eager:
     model, optimizer = eager.model, eager.optimizer
-    # Only of these layers and optimizers is it known that every step does the same.
+    # The engines support only our own layers, with SGD or AdamW.
     if not isinstance(model.network, Network) or isinstance(optimizer, Muon):
         return eager
     if model.device.type == "cuda":
         return Graphs(model, optimizer)
     return Compiled(model, optimizer, epoch.loader.split) if Compiled.suits(model) else eager
-
-
-def _learn(model: Any, engine: Eager, batches: Samples, rates: list[float]) -> None:
-    noise = seeds.dropout_noise(model, len(rates), len(batches) // len(rates))
-    logits = engine.run(Steps(batches, noise, rates))
-    seeds.set_dropout_noise(model, [])
-    labels = batches.labels[batches.indices].view(len(rates), -1)
-    model.history.add_steps(logits, labels, model.global_step)
 
 
 def _epoch(trainer: Trainer) -> Epoch:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from mnist_lit.fast.engine import Eager, Steps
-from mnist_lit.optim.optimizers import FusedOptimizer
+from mnist_lit.optim._optimizers import FusedOptimizer
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from torch.optim import optimizer as optimizers
 
 from mnist_lit import trainer_loop
 from mnist_lit.data.batches import Batches
-from mnist_lit.optim.optimizers import FusedOptimizer
+from mnist_lit.optim._optimizers import FusedOptimizer
 from mnist_lit.optim.schedule import Schedule
 
 # Hooks that are never called between two steps of an epoch, unless the Trainer validates or saves.

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from mnist_lit.data import seeds
 from mnist_lit.data.splits import Samples
-from mnist_lit.optim.optimizers import FusedOptimizer, Rate, laid_out_like
+from mnist_lit.optim._optimizers import FusedOptimizer, Rate, laid_out_like
 
 
 @dataclass(frozen=True)

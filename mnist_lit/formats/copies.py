@@ -1,23 +1,38 @@
 """Find images that occur more than once."""
 
+import zlib
+
 import numpy as np
 
 from mnist_lit.formats.image_set import Array, Scale, in_blocks, to_unit
 
 
 def first_copies(pixels: Array) -> Array:
-    """(N,) for each image, the first row that holds the same one."""
+    """(N,) for each image, the index of the first that is the same."""
     _, first, group = np.unique(_digests(pixels), return_index=True, return_inverse=True)
     return first[group]
 
 
 def rows_in(known: tuple[Array, Scale], others: tuple[Array, Scale]) -> Array:
-    """(N,) for each of `others`, a row of `known` that holds the same image, or else -1."""
+    """(N,) for each of `others`, the index in `known` of the same image, or else -1."""
     alike = known[1] == others[1] and known[0].dtype == others[0].dtype
     ours, theirs = (_digests(pixels, None if alike else scale) for pixels, scale in (known, others))
     order = np.argsort(ours, kind="stable")
     nearest = order[np.searchsorted(ours, theirs, sorter=order).clip(max=len(ours) - 1)]
     return np.where(ours[nearest] == theirs, nearest, -1)
+
+
+def content_digests(pixels: Array) -> Array:
+    """(N,) int32 that can be stored: the same in any process, and on any scale of the pixels."""
+    digests: list[int] = []
+    for block in in_blocks(pixels):
+        flat = block.reshape(len(block), -1)
+        # Whether each value rises or falls to the next does not depend on the scale.
+        steps = np.hstack(
+            [np.packbits(flat[:, 1:] > flat[:, :-1], 1), np.packbits(flat[:, 1:] < flat[:, :-1], 1)]
+        )
+        digests += map(zlib.crc32, steps)
+    return np.array(digests, np.uint32).view(np.int32)
 
 
 def _digests(pixels: Array, scale: Scale | None = None) -> Array:

@@ -38,6 +38,9 @@ class ImageSet:
     place_kind: str = "index"
     arrangement: Arrangement = field(default_factory=Arrangement)
     ids: tuple[str, Array] | None = None  # A table's own id column: its name, and (N,) cells.
+    groups: dict[str, Array] = field(
+        default_factory=dict
+    )  # (N,) cells of columns such as patient_id
     pictures: Array | None = None  # (N,) the path or the content of each, if they are pictures
     picture_format: "ImageFormat | None" = None  # How those became `pixels`.
 
@@ -51,6 +54,7 @@ class ImageSet:
             labels=self.labels and Labels.from_codes(self.labels.names, self.labels.codes[rows]),
             places=self.positions[rows],
             ids=self.ids and (self.ids[0], self.ids[1][rows]),
+            groups={name: cells[rows] for name, cells in self.groups.items()},
             pictures=None if self.pictures is None else self.pictures[rows],
         )
 

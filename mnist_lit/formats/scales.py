@@ -46,6 +46,8 @@ def matching_scale(
         room = 0.4 * (scale[1] - scale[0])  # Noise and resampling overshoot.
         return scale[0] - room <= low and high <= scale[1] + room
 
+    if std > 0.5 and _FAINT < contrast(trained) < 1 / _FAINT and shift(trained) < 1:
+        return trained  # A plain Trainer fed the model values beyond 0..1, such as these.
     is_faint = contrast(trained) < _FAINT and high - low < _FAINT * (trained[1] - trained[0])
     if holds(trained) and (low == high or not is_faint):
         return trained

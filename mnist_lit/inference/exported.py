@@ -11,6 +11,10 @@ from mnist_lit.formats.image_set import Array
 from mnist_lit.inference.predictor import Predictor
 
 FORMAT = 2
+# The graph computes `unfamiliar`, but has one output, as programs that run it expect. Protobuf
+# merges what is appended: these bytes are ModelProto(graph={output: [{name: "unfamiliar"}]}).
+_SECOND_OUTPUT = b"\x3a\x0e\x62\x0c\x0a\x0aunfamiliar"
+HAS_UNFAMILIAR = "mnist_lit computes unfamiliar"  # In the graph's doc string.
 
 
 class Exported(Predictor):
@@ -21,6 +25,7 @@ class Exported(Predictor):
         name = source if isinstance(source, Path) else "the model"
         # From bytes, so that the model cannot name other files to be read.
         content = source.read_bytes() if isinstance(source, Path) else source
+        content += _SECOND_OUTPUT if HAS_UNFAMILIAR.encode() in content else b""
         options = onnxruntime.SessionOptions()
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         try:
@@ -41,10 +46,11 @@ class Exported(Predictor):
                 f"{name} does not say how to prepare its input. Write it with `mnist-lit export`."
             ) from error
 
-    def probabilities(self, images: Array) -> Array:
+    def answers(self, images: Array) -> tuple[Array, Array | None]:
         """The file takes rows as the training file held them."""
         image_format, (low, high) = self.image_format, self.image_format.signed_scale
         stored = images.swapaxes(2, 3) if image_format.transposed else images
         stored = stored if image_format.arrangement.planar else stored.transpose(0, 2, 3, 1)
         rows = stored.reshape(len(images), -1) * np.float32(high - low) + np.float32(low)
-        return self.session.run(None, {"pixels": rows})[0]  # type: ignore[no-any-return]
+        probabilities, *unfamiliar = self.session.run(None, {"pixels": rows})
+        return probabilities, unfamiliar[0] if unfamiliar else None

@@ -26,6 +26,8 @@ class Prediction:
     notes: list[str]  # Empty, "blank", "no writing", or why a picture could not be read.
     seen: Array  # (up to 200, [3,] H, W): the first images as the model saw them
     seen_as: list[tuple[int, Array]]  # For each of those, its entry and its probabilities.
+    # Whether each is unlike the training data. None with a note, or from a run that cannot tell.
+    unfamiliar: list[bool | None]
     ids: tuple[str, list[str]] | None = None  # The tables' own id column.
     label_column: str = ""  # What a submission file calls the answers.
 
@@ -49,6 +51,7 @@ class Prediction:
                 for start, part in zip(starts, parts, strict=False)
                 for n, row in part.seen_as
             ][:PREVIEWED],
+            [flag for part in parts for flag in part.unfamiliar],
             (ids[0][0], [cell for _, cells in ids for cell in cells])
             if len(ids) == len(parts)
             else None,
@@ -83,6 +86,8 @@ class Prediction:
             columns |= {"file": self.files, "note": self.notes}
         for n, name in enumerate(self.class_names) if with_probabilities else ():
             columns[f"p_{name}"] = _cells(self.probabilities[:, n], 6)
+        if style != "kaggle":
+            columns["unfamiliar"] = ("" if f is None else str(f).lower() for f in self.unfamiliar)
         return columns
 
 

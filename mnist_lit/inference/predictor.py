@@ -40,8 +40,11 @@ class Predictor(ABC):
         self.image_format = image_format
 
     @abstractmethod
+    def answers(self, images: Array) -> tuple[Array, Array | None]:
+        """For float32 images (n, C, H, W) in 0..1: probabilities, and which are unfamiliar."""
+
     def probabilities(self, images: Array) -> Array:
-        """(n, classes) for float32 images (n, C, H, W) in 0..1."""
+        return self.answers(images)[0]
 
     @property
     def class_names(self) -> tuple[str, ...]:
@@ -86,7 +89,7 @@ class Predictor(ABC):
         matched = match(images, self.image_format, pixel_range, transpose)
         for conversion in matched.notes:
             note(conversion)
-        probabilities = self._classify(matched.pixels, matched.scale)
+        probabilities, unfamiliar = self._classify(matched.pixels, matched.scale)
         return Prediction(
             self.class_names,
             [self.class_names[n] for n in probabilities.argmax(1).tolist()],
@@ -97,6 +100,7 @@ class Predictor(ABC):
             [""] * len(images),
             _as_seen(to_unit(matched.pixels[:PREVIEWED], matched.scale)),
             list(enumerate(probabilities[:PREVIEWED])),
+            unfamiliar,
             images.ids and (images.ids[0], images.ids[1].tolist()),
             images.arrangement.label if images.picture_format else "",
         )
@@ -134,7 +138,13 @@ class Predictor(ABC):
             [image for line in picture.lines for image in line] or [nothing] for picture in found
         ]
         stack = upright(np.stack([image for own in images for image in own]))
-        each = np.split(self._classify(stack, (0, 1)), np.cumsum(list(map(len, images)))[:-1])
+        probabilities, flags = self._classify(stack, (0, 1))
+        ends = np.cumsum(list(map(len, images))).tolist()
+        each = np.split(probabilities, ends[:-1])
+        unfamiliar = [
+            None if p.note or flags[a] is None else any(flags[a:b])
+            for p, a, b in zip(found, [0, *ends], ends, strict=False)
+        ]
         for picture, rows in zip(found, each, strict=True):
             rows[:] = np.nan if picture.note else rows
         labels = [
@@ -151,15 +161,18 @@ class Predictor(ABC):
             [picture.note for picture in found],
             _as_seen(stack[:PREVIEWED]),
             [(n, row) for n, rows in enumerate(each) for row in rows][:PREVIEWED],
+            unfamiliar,
         )
 
-    def _classify(self, pixels: Array, scale: Scale) -> Array:
+    def _classify(self, pixels: Array, scale: Scale) -> tuple[Array, list[bool | None]]:
+        unfamiliar: list[bool | None] = []
         result = np.empty((len(pixels), len(self.class_names)), np.float32)
         size = self.image_format.images_at_once()
         for start in range(0, len(pixels), size):
             rows = slice(start, start + size)
-            result[rows] = self.probabilities(to_unit(pixels[rows], scale))
-        return result
+            result[rows], flags = self.answers(to_unit(pixels[rows], scale))
+            unfamiliar += [None] * len(result[rows]) if flags is None else flags.tolist()
+        return result, unfamiliar
 
 
 def _as_seen(images: Array) -> Array:

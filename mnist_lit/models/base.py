@@ -1,12 +1,13 @@
 """A module's sizes and image format, and the logits that it gives outside training."""
 
+import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, cast
 
 import torch
 import torch.nn.functional as F
-from lightning.pytorch import LightningModule
+from lightning.pytorch import Callback, LightningModule
 from torch import Tensor, nn
 
 from mnist_lit import trainer_loop
@@ -17,6 +18,7 @@ from mnist_lit.data.splits import Samples
 from mnist_lit.formats.image_format import ImageFormat
 from mnist_lit.formats.image_set import size_text
 from mnist_lit.models import checkpoint as checkpoints
+from mnist_lit.models.familiarity import Familiarity, recording_features
 from mnist_lit.models.history import History
 
 
@@ -33,8 +35,12 @@ class ImageModel(LightningModule, ABC):
         self._num_classes, self._image_shape = num_classes, image_shape and tuple(image_shape)
         self._format: ImageFormat | None = None
         self.temperature: float | None = None  # Fitted after training. It divides the logits.
+        self.offsets: Tensor | None = None  # (classes,) added to them, for the class frequencies
+        self.class_counts: list[int] | None = None  # In the training split.
+        self.familiarity: Familiarity | None = None
         self.history = History()
-        self.seed: int | None = None  # Of dropout. By default, the global seed when `fit` starts.
+        self.seed = 0  # Of dropout: `fixed_seed`, or else the global seed when `fit` starts.
+        self.fixed_seed: int | None = None
         # The weights come from the random state of now, whenever they are made.
         self._initial_random_state = torch.get_rng_state()
         torch.rand(())  # So that the next model gets other weights.
@@ -106,7 +112,34 @@ class ImageModel(LightningModule, ABC):
         self._build()  # A subclass's network waits until its own constructor has run.
         return super().named_modules(*args, **kwargs)  # type: ignore[no-any-return]
 
+    @property
+    def constructor_options(self) -> dict[str, Any]:
+        """`hparams`, without those that a subclass's constructor sets by itself."""
+        own = {*inspect.signature(type(self)).parameters, *self.hparams_initial}
+        return {name: value for name, value in self.hparams.items() if name in own}
+
+    @abstractmethod
+    def own_callbacks(self) -> list[Callback]: ...
+
     def setup(self, stage: str) -> None:
+        trainer = self.trainer
+        require(
+            not trainer.precision.endswith("16-true"),
+            f"precision {trainer.precision} rounds small updates away. Use bf16-mixed.",
+        )
+        # Not by `configure_callbacks`, which a subclass may override for callbacks of its own.
+        trainer_loop.set_module_callbacks(trainer, self.own_callbacks())
+        if stage == "fit":
+            self.seed = trainer.strategy.broadcast(
+                torch.initial_seed() if self.fixed_seed is None else self.fixed_seed
+            )
+            self.history.epochs = self.history.epochs if trainer.global_step else []
+        self._agree_on_format(stage)
+
+    def teardown(self, stage: str) -> None:
+        trainer_loop.set_module_callbacks(self.trainer, [])
+
+    def _agree_on_format(self, stage: str) -> None:
         """A module with a format hands it to the data. One without takes the data's."""
         data = self.trainer.datamodule  # type: ignore[attr-defined]
         if isinstance(data, ImageDataModule) and self.has_format:
@@ -114,10 +147,13 @@ class ImageModel(LightningModule, ABC):
         elif stage == "fit" and isinstance(data, ImageDataModule):
             self.set_format(data.image_format)
         elif stage == "fit" and not self.has_format:
-            found = format_of_loader(
-                trainer_loop.training_loader(self.trainer), self._num_classes, self._image_shape
+            loader, transfer = (
+                trainer_loop.training_loader(self.trainer),
+                trainer_loop.batch_hooks(self),
             )
-            self.set_format(found)
+            self.set_format(
+                format_of_loader(loader, transfer, self._num_classes, self._image_shape)
+            )
 
     # Evaluation.
 
@@ -128,21 +164,35 @@ class ImageModel(LightningModule, ABC):
         with torch.autocast(images.device.type, enabled=False):
             each: list[Tensor] = [self(view) for view in views]
         logits = sum(each[1:], each[0]) / len(each)
-        return logits / self.temperature if self.temperature else logits
+        logits = logits / self.temperature if self.temperature else logits
+        return logits if self.offsets is None else logits + self.offsets.to(logits)
 
-    @torch.no_grad()
+    def evaluate_with_features(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """The logits, and the features (N, F) that tell an unfamiliar image."""
+        with recording_features(self.network) as found:
+            logits = self.evaluate(images)
+        views = (1 + 2 * self.hparams["nudge"]) * (1 + self.hparams["mirror"])
+        return logits, torch.cat([logits[:, :0], *found[: len(found) // views]], 1).float()
+
     def logits_of(self, samples: Samples) -> Tensor:
         """(N, classes) in float32 on the CPU, outside the Trainer's loops."""
+        return self._over(samples, self.evaluate)
+
+    def features_of(self, samples: Samples) -> Tensor:
+        return self._over(samples, lambda images: self.evaluate_with_features(images)[1])
+
+    @torch.no_grad()
+    def _over(self, samples: Samples, function: Callable[[Tensor], Tensor]) -> Tensor:
         modes = {module: module.training for module in self.modules()}
         like = next(self.parameters())
         self.eval()
-        logits = [
-            self.evaluate(samples.only(part).gather()[0].to(like)).float().cpu()
+        results = [
+            function(samples.only(part).gather()[0].to(like)).float().cpu()
             for part in samples.indices.split(self.image_format.images_at_once())
         ]
         for module, was_training in modes.items():
             module.training = was_training
-        return torch.cat(logits)
+        return torch.cat(results)
 
     # Checkpoints. The format travels with the weights, so that they load into a module of no size.
 

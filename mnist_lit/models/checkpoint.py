@@ -9,6 +9,7 @@ from torch import Tensor
 from mnist_lit import trainer_loop
 from mnist_lit.core.errors import require
 from mnist_lit.formats.image_format import ImageFormat
+from mnist_lit.models.familiarity import Familiarity
 from mnist_lit.models.history import require_finite
 
 if TYPE_CHECKING:
@@ -29,11 +30,13 @@ def class_name(cls: type) -> str:
 def save(model: "ImageModel", checkpoint: dict[str, Any]) -> None:
     finite = all(bool(torch.isfinite(t).all()) for t in checkpoint["state_dict"].values())
     require_finite(finite, "the weights", model.trainer)
+    if "hyper_parameters" in checkpoint:
+        checkpoint["hyper_parameters"] = model.constructor_options
     checkpoint[KEY] = {
         "format": FORMAT,
         "module": class_name(type(model)),
         "image_format": model.image_format.to_dict(),
-        "temperature": model.temperature,
+        **calibration_of(model),
         "seed": model.seed,
         "position": trainer_loop.resume_position(model.trainer),
         "history": list(model.history.epochs),
@@ -49,9 +52,22 @@ def load(model: "ImageModel", checkpoint: dict[str, Any]) -> None:
     model.set_format(ImageFormat.from_dict(state["image_format"]))
     if any(tensor.dtype is torch.float64 for tensor in checkpoint["state_dict"].values()):
         model.double().set_format(model.image_format)
-    model.temperature, model.seed = state["temperature"], state["seed"]
+    model.seed = state["seed"]
+    load_calibration(model, state)
     if (trainer := model._trainer) and trainer.state.fn == "fit" and "loops" in checkpoint:
         trainer_loop.set_saved_position(checkpoint, *state["position"])
+
+
+def calibration_of(model: "ImageModel") -> dict[str, Any]:
+    """What is fitted after training."""
+    own = {name: getattr(model, name) for name in ("temperature", "offsets", "class_counts")}
+    return {**own, "familiarity": model.familiarity and vars(model.familiarity)}
+
+
+def load_calibration(model: "ImageModel", state: dict[str, Any]) -> None:
+    for name in ("temperature", "offsets", "class_counts"):
+        setattr(model, name, state[name])
+    model.familiarity = state["familiarity"] and Familiarity(**state["familiarity"])
 
 
 def migrated(checkpoint: Any, name: str = "the checkpoint") -> dict[str, Any]:
@@ -70,14 +86,14 @@ def migrated(checkpoint: Any, name: str = "the checkpoint") -> dict[str, Any]:
         state.update(format=2, temperature=state.get("temperature", 1.0), engine="eager")
         rename_format_1_weights(checkpoint.get("state_dict", {}), "")
         for part in (value for value in checkpoint.values() if isinstance(value, dict)):
-            if "fingerprint" in part:  # The data module's. Its split parted copies.
-                part.setdefault("copies_together", False)
             if "stopped" in part:  # The run's. It did not say why it stopped.
                 trainer = part["settings"].get("trainer", {})
                 has_stopper = "EarlyStopping" in str(trainer.get("callbacks"))
                 part["timed_out"] = (
                     part["stopped"] and bool(trainer.get("max_time")) and not has_stopper
                 )
+    if state["format"] == 2:
+        state.update(format=3, offsets=None, class_counts=None, familiarity=None)
     return checkpoint  # type: ignore[no-any-return]
 
 

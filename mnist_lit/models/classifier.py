@@ -1,7 +1,6 @@
 """The LightningModule that trains any network by autograd. MLP and ConvNet build on it."""
 
 import math
-from collections.abc import Sequence
 from typing import Literal, TypedDict, get_args
 
 from lightning.pytorch import Callback
@@ -14,10 +13,11 @@ from mnist_lit.fast.callback import FastPath
 from mnist_lit.layers.cross_entropy import CrossEntropy
 from mnist_lit.models.base import ImageModel
 from mnist_lit.models.steps import StepSetup, samples_per_process
-from mnist_lit.optim.optimizers import SGD, AdamW, Muon
+from mnist_lit.optim._optimizers import SGD, AdamW, Muon
 from mnist_lit.optim.schedule import Schedule, Shape
 
 OptimizerName = Literal["sgd", "adamw", "muon"]
+Priors = Literal["data", "even"]
 
 
 class ModelOptions(TypedDict, total=False):
@@ -35,6 +35,7 @@ class ModelOptions(TypedDict, total=False):
     mirror: bool
     nudge: int
     fast_path: bool
+    priors: Priors
     num_classes: int | None
     image_shape: tuple[int, int, int] | None
 
@@ -56,6 +57,7 @@ class Classifier(ImageModel):
         mirror: bool = False,
         nudge: int = 0,
         fast_path: bool = True,
+        priors: Priors = "data",
         num_classes: int | None = None,
         image_shape: tuple[int, int, int] | None = None,
     ) -> None:
@@ -75,6 +77,7 @@ class Classifier(ImageModel):
             mirror: Test-time augmentation: average the logits of each image and its mirror image.
             nudge: Test-time augmentation: also average over shifts of up to this many pixels.
             fast_path: Run the steps that no hook or callback observes without the Trainer.
+            priors: The class frequencies that the probabilities are for: the data's, or even ones.
             num_classes: By default, the data's.
             image_shape: [channels, height, width]. By default, the data's.
         """
@@ -88,6 +91,8 @@ class Classifier(ImageModel):
     def forward(self, images: Tensor) -> Tensor:
         """Logits (N, classes) for images (N, C, H, W) in 0..1."""
         network = self.network
+        if images.ndim != 4:
+            images = images.reshape(-1, *self.image_format.shape)
         if self.hparams["standardize"]:
             images = images.mul(self.get_buffer("gain")).add_(self.get_buffer("offset"))
         logits: Tensor = network(images)
@@ -126,10 +131,6 @@ class Classifier(ImageModel):
         schedule = Schedule(optimizer, h["schedule"], h["warmup"], steps, trainer.global_step)
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 
-    def configure_callbacks(self) -> Sequence[Callback]:
-        present = self.trainer.callbacks  # type: ignore[attr-defined]
-        return [] if self.history in present else self.own_callbacks()
-
     def own_callbacks(self) -> list[Callback]:
         return [self.history, *([FastPath()] if self.hparams["fast_path"] else []), StepSetup()]
 
@@ -141,6 +142,7 @@ class Classifier(ImageModel):
         require(0 <= h["weight_decay"] < math.inf, "model.weight_decay must be 0 or more.")
         require(0 <= h["nudge"] <= 8, "model.nudge must be from 0 to 8.")
         require_choice("optimizer", h["optimizer"], get_args(OptimizerName))
+        require_choice("priors", h["priors"], get_args(Priors))
         require_choice("schedule", h["schedule"], get_args(Shape))
         for name in ("momentum", "beta2", "warmup", "label_smoothing"):
             require(0 <= h[name] < 1, f"model.{name} must be at least 0 and under 1.")

@@ -58,10 +58,6 @@ class History(Callback):
         self._note_validation(model.trainer, self._measure(model, samples))
         self.epochs[-1] |= self.validation
 
-    def setup(self, trainer: Trainer, pl_module: Any, stage: str) -> None:
-        if stage == "fit" and not trainer.global_step:  # A checkpoint is loaded after this.
-            self.epochs = []
-
     def on_train_epoch_start(self, trainer: Trainer, pl_module: Any) -> None:
         self._training.reset(pl_module.device)
         self.validation, self._steps_to_log, self.engine = {}, {}, "eager"

@@ -47,4 +47,4 @@ class ManualClassifier(Classifier):
 
     def configure_callbacks(self) -> list[Callback]:
         refuse_trainer_options(self)  # This hook runs before the Trainer's own, vaguer refusals.
-        return list(super().configure_callbacks())
+        return []

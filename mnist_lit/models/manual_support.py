@@ -17,7 +17,7 @@ from mnist_lit.layers.layer import Layer
 from mnist_lit.layers.max_pool import MaxPool
 from mnist_lit.layers.network import Network
 from mnist_lit.models.classifier import Classifier
-from mnist_lit.optim.optimizers import laid_out_like
+from mnist_lit.optim._optimizers import laid_out_like
 
 _CURE = "Write the change as a layer with a backward pass, or start from MLP or ConvNet."
 
@@ -54,6 +54,13 @@ class ManualSupport(Callback):
         self._wrapped_hooks = ExitStack()
 
     def on_fit_start(self, trainer: Trainer, pl_module: Any) -> None:
+        needs_closure = any(
+            isinstance(optimizer, torch.optim.LBFGS) for optimizer in trainer.optimizers
+        )
+        require(
+            not needs_closure,
+            "LBFGS evaluates the loss again and again, so it needs MLP or ConvNet.",
+        )
         check_backward_is_complete(pl_module)
 
     def on_train_batch_start(self, trainer: Trainer, pl_module: Any, *_: Any) -> None:

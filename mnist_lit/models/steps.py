@@ -2,36 +2,25 @@
 
 from typing import Any
 
-import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 from torch import Tensor
 
 from mnist_lit import trainer_loop
-from mnist_lit.core.errors import require
 from mnist_lit.data import seeds
 from mnist_lit.optim.schedule import Schedule
 
 
 class StepSetup(Callback):
-    def setup(self, trainer: Trainer, pl_module: Any, stage: str) -> None:
-        require(
-            not trainer.precision.endswith("16-true"),
-            f"precision {trainer.precision} rounds small updates away. Use bf16-mixed.",
-        )
-        if stage == "fit":
-            seed = torch.initial_seed() if pl_module.seed is None else pl_module.seed
-            pl_module.seed = trainer.strategy.broadcast(seed)
-
     def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
         trainer_loop.keep_position(trainer)
-        pl_module.temperature = None
+        pl_module.temperature = pl_module.offsets = pl_module.familiarity = None
         for config in trainer.lr_scheduler_configs:
             # LearningRateFinder sets hparams.lr after the optimizer has been made.
             if isinstance(config.scheduler, Schedule) and pl_module.hparams["lr"]:
                 config.scheduler.set_peak(pl_module.hparams["lr"])
 
     def on_train_batch_start(self, trainer: Trainer, pl_module: Any, batch: Any, *_: Any) -> None:
-        if seeds.dropout_layers(pl_module):
+        if seeds.dropout_layers(pl_module) and isinstance(batch, list | tuple):
             noise = seeds.dropout_noise(pl_module, 1, len(batch[1]))
             seeds.set_dropout_noise(pl_module, [part[0] for part in noise])
 

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 from torchmetrics import Metric
 
+from mnist_lit.core.errors import UserError
 from mnist_lit.formats.labels import is_uneven
 
 _MOST_WAITING_LOGITS = 2**20
@@ -64,5 +65,14 @@ class Tally:
     def _update(self) -> None:
         if self._waiting:
             logits = torch.cat([logits.float() for logits, _ in self._waiting])
-            self.sums.update(logits, torch.cat([labels for _, labels in self._waiting]))
+            labels = torch.cat([labels for _, labels in self._waiting])
+            if (
+                labels.is_cpu
+                and labels.numel()
+                and (highest := int(labels.max())) >= logits.shape[1]
+            ):
+                raise UserError(
+                    f"there is a label {highest}, so give the model num_classes={highest + 1}."
+                )
+            self.sums.update(logits, labels)
         self._waiting, self._waiting_logits = [], 0

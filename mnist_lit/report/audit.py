@@ -12,6 +12,10 @@ from mnist_lit.report.scores import Evaluation
 from mnist_lit.report.tables import csv_text
 
 WRONG = "wrong label"
+DOUBTFUL = "doubtful label"
+ALONE = "alone in its class"
+NEAR = "near-duplicate"
+NEAR_LEAK = "near-duplicate in the test split"
 CONFLICT = "copy with another label"
 COPY = "copy"
 LEAK = "also in the test split"
@@ -26,6 +30,19 @@ def is_audit_page(path: Path) -> bool:
         return "<title>Audit · mnist-lit</title>".encode() in file.read(1000)
 
 
+def _likely_wrong(evaluation: Evaluation, is_judged: Array) -> int:
+    """In the surer half of its answers for each class, a model seldom errs itself.
+
+    So how often it disagrees there estimates the share of wrong labels.
+    """
+    predicted, confidence = evaluation.predicted[is_judged], evaluation.confidence[is_judged]
+    order, counts = np.lexsort((-confidence, predicted)), np.bincount(predicted)
+    ranks = np.arange(len(order)) - np.repeat(np.cumsum(counts) - counts, counts)
+    surer = order[ranks < np.repeat(counts, counts) / 2]
+    disagreements = np.count_nonzero((predicted != evaluation.labels[is_judged])[surer])
+    return round(disagreements * len(order) / max(1, len(surer)))
+
+
 @dataclass(frozen=True)
 class Audit:
     # Each has source, label, suggested, score and problem. The most suspect comes first.
@@ -38,31 +55,52 @@ class Audit:
     def of(
         cls,
         evaluation: Evaluation,
+        groups: Array,
         copies: Array,
-        in_test: tuple[ImageSet, Array] | None,
+        near_pairs: Array,
+        in_test: tuple[ImageSet, Array, Array] | None,
         table: Path,
     ) -> Self:
-        """`copies` has each row's first copy, and `in_test` its copy in the test split, or -1."""
+        """`groups` and `copies` have each image's first of its kind.
+
+        `in_test` has its copy in the test split, and its near-duplicate there, or -1.
+        """
         source, names, labels = evaluation.source, evaluation.class_names, evaluation.labels
         every, others = np.arange(len(labels)), evaluation.log_probabilities.copy()
         given = others[every, labels]
         others[every, labels] = -np.inf
         # A ratio, since a label can be clearly wrong where the model is unsure of the right one.
         scores = others.max(1) - given
+        # With no other group of its class, the model that judged it could not know that class.
+        classes = np.unique(np.column_stack([labels, groups]), axis=0)[:, 0]
+        is_alone = np.bincount(classes)[labels] == 1
+        scores[is_alone] = 0
+        likely = _likely_wrong(evaluation, ~is_alone)
+        near = np.full(len(labels), -1)
+        near[near_pairs[::-1].ravel()] = near_pairs[::-1, ::-1].ravel()
         # A first copy points to its last, so that every row of a group names another.
         last = np.zeros_like(copies)
         last[copies] = every
         twin = np.where(copies == every, last[copies], copies)
         is_mixed = np.isin(copies, copies[labels != labels[copies]])
 
-        found: Found = {problem: [] for problem in (WRONG, CONFLICT, LEAK, COPY)}
-        rows, places = [], source.positions.tolist()
+        found: Found = {
+            problem: []
+            for problem in (WRONG, DOUBTFUL, ALONE, CONFLICT, LEAK, NEAR_LEAK, COPY, NEAR)
+        }
+        rows: list[dict[str, Any]] = []
+        places = source.positions.tolist()
         for n in np.argsort(-scores, kind="stable").tolist():
-            problems = {WRONG: ""} if scores[n] > 0 else {}
+            problems = {WRONG if len(rows) < likely else DOUBTFUL: ""} if scores[n] > 0 else {}
+            problems |= {ALONE: ""} if is_alone[n] else {}
             if twin[n] != n:
                 problems[CONFLICT if is_mixed[n] else COPY] = source.place(twin[n])
+            elif near[n] >= 0:
+                problems[NEAR] = source.place(near[n])
             if in_test and in_test[1][n] >= 0:
                 problems[LEAK] = in_test[0].place(in_test[1][n])
+            elif in_test and in_test[2][n] >= 0:
+                problems[NEAR_LEAK] = in_test[0].place(in_test[2][n])
             for problem, remark in problems.items():
                 found[problem].append((n, remark))
             rows.append(
@@ -86,11 +124,12 @@ class Audit:
     def summary(self) -> str:
         counts = {problem: len(rows) for problem, rows in self.found.items()}
         return (
-            f"Of {len(self.rows):,} images, {counts[WRONG]:,} have a label that a model trained "
-            "without them disagrees with.\n"
+            f"Of {len(self.rows):,} images, about {counts[WRONG]:,} are likely to have a wrong "
+            "label. A model trained without them disagrees with "
+            f"{counts[WRONG] + counts[DOUBTFUL]:,}.\n"
             f"{counts[COPY] + counts[CONFLICT]:,} have a copy, {counts[CONFLICT]:,} of them with "
-            "another label. "
-            f"{counts[LEAK]:,} are also in the test split."
+            f"another label, and {counts[NEAR]:,} a near-duplicate. {counts[LEAK]:,} are also in "
+            f"the test split, and {counts[NEAR_LEAK]:,} have a near-duplicate there."
         )
 
     def files(self) -> dict[Path, str]:

@@ -61,6 +61,19 @@ class Report:
             "notes": [*notes, *self.notes],
         }
 
+    def sharpened(self, temperature: float) -> "Report":
+        """With an ensemble's own temperature."""
+        if temperature == 1:
+            return self
+        evaluations = {}
+        for split, evaluation in self.evaluations.items():
+            scaled = evaluation.log_probabilities / temperature
+            scaled -= np.logaddexp.reduce(scaled, axis=1, keepdims=True)
+            evaluations[split] = replace(evaluation, log_probabilities=scaled)
+        return replace(
+            self, evaluations=evaluations, metadata={**self.metadata, "temperature": temperature}
+        )
+
     def files(self) -> dict[str, str]:
         """Each file's name and text. report.json comes last, as the mark of a whole report."""
         from mnist_lit.report import page  # Matplotlib takes a while to import.

@@ -24,6 +24,7 @@ def render(report: Mapping[str, Any], evaluation: Evaluation | None, weights: Ar
         report=report,
         scores=report[evaluation.split] if evaluation else None,
         split=evaluation and terminal.split_name(report, evaluation.split),
+        priors=evaluation and terminal.priors_line(report[evaluation.split]),
         group=(group := terminal.group_of(report)),
         spread=group and terminal.spread(report),
         test_line=terminal.headline("Ensemble: test", report["test"])

@@ -44,23 +44,29 @@ def reliability_diagram(bins: Sequence[Mapping[str, float]]) -> str:
 
 def search_plots(trials: Sequence[Mapping[str, Any]]) -> dict[str, str]:
     """The score by trial, and against each setting that is a number."""
-    scored = [trial for trial in trials if trial["state"] == "finished"]
-    scores, pictures = np.array([trial["score"] for trial in scored]), {}
-    columns = {"trial": [trial["trial"] for trial in scored]}
+    pictures = {}
+    scores = np.array([trial["score"] or 0 for trial in trials])
+    is_finished = np.array([trial["state"] == "finished" for trial in trials])
+    columns = {"trial": [trial["trial"] for trial in trials]}
     columns |= {
-        name: [trial["settings"][name] for trial in scored] for name in scored[0]["settings"]
+        name: [trial["settings"][name] for trial in trials] for name in trials[0]["settings"]
     }
     for name, values in columns.items():
         if all(isinstance(value, int | float) and not isinstance(value, bool) for value in values):
             axes = _axes("", "validation score")
             if min(values) > 0 and max(values) > 30 * min(values):
                 axes.set_xscale("log")
-            axes.scatter(values, scores, s=12, color=_COLOURS["val"])
+            for own, marker, colour in ((is_finished, "o", "val"), (~is_finished, "x", "train")):
+                axes.scatter(
+                    np.array(values)[own], scores[own], 14, _COLOURS[colour], marker=marker
+                )
             if name == "trial":
                 axes.step(
-                    values, np.maximum.accumulate(scores), where="post", color=_COLOURS["test"]
+                    values,
+                    np.maximum.accumulate(scores * is_finished),
+                    where="post",
+                    color=_COLOURS["test"],
                 )
-            axes.set_ylim(np.percentile(scores, 10) - 0.002, scores.max() + 0.002)
             axes.yaxis.set_major_formatter(_percent)
             pictures[name] = _svg(axes)
     return pictures

@@ -16,6 +16,7 @@ class Scores(TypedDict):
     partial: bool
     available: int
     classes: list[dict[str, Any]]
+    priors: dict[str, dict[str, float]] | None
     confusion: list[list[int]] | None
     reliability: list[dict[str, float]]
 

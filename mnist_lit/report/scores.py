@@ -8,6 +8,7 @@ import torch
 from torchmetrics.functional.classification import binary_auroc, binary_calibration_error
 
 from mnist_lit.formats.image_set import Array, ImageSet, Scale
+from mnist_lit.formats.labels import is_uneven
 from mnist_lit.report.schema import Scores
 from mnist_lit.report.statistics import wilson_interval
 
@@ -28,6 +29,8 @@ class Evaluation:
     source: ImageSet
     pixels: Array  # (all of `source`, C, H, W), upright
     scale: Scale
+    priors: str  # The class frequencies that the probabilities are for: "data" or "even".
+    class_counts: list[int] | None  # In the training split.
 
     @cached_property
     def predicted(self) -> Array:
@@ -75,6 +78,7 @@ def score(evaluation: Evaluation) -> Scores:
                 names, right.tolist(), claimed.tolist(), support.tolist(), strict=True
             )
         ],
+        "priors": _under_each_prior(evaluation),
         "confusion": confusion,
         "reliability": _reliability(evaluation.confidence, is_right),
     }
@@ -88,6 +92,26 @@ def brief_score(evaluation: Evaluation) -> dict[str, float]:
             evaluation.log_probabilities[np.arange(len(labels)), labels].mean(dtype=float)
         ),
     }
+
+
+def _under_each_prior(evaluation: Evaluation) -> dict[str, dict[str, float]] | None:
+    """The trade between accuracy and balanced accuracy, where the training classes are uneven."""
+    if evaluation.class_counts is None or not is_uneven(evaluation.class_counts):
+        return None
+    labels, log_counts = (
+        evaluation.labels,
+        np.log(np.maximum(evaluation.class_counts, 1), dtype=np.float32),
+    )
+    figures, support = {}, np.bincount(labels)
+    for priors in ("data", "even"):
+        way = (evaluation.priors == "even") - (priors == "even")
+        is_right = (evaluation.log_probabilities + way * log_counts).argmax(1) == labels
+        recalls = np.bincount(labels, is_right)[support > 0] / support[support > 0]
+        figures[priors] = {
+            "accuracy": float(is_right.mean()),
+            "balanced_accuracy": float(recalls.mean()),
+        }
+    return figures
 
 
 def _mean_auc(evaluation: Evaluation, classes: Array) -> float | None:

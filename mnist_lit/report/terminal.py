@@ -26,10 +26,20 @@ def headline(split: str, scores: Mapping[str, Any]) -> str:
     low, high = scores["interval"]
     is_shown = is_uneven([row["support"] for row in scores["classes"]])
     balanced = f", balanced accuracy {percent(scores['balanced_accuracy'])}" if is_shown else ""
+    chose = ", measured on the images that chose the settings" * ("tuned-on" in split)
     return (
         f"{split[0].upper()}{split[1:]} accuracy {percent(scores['accuracy'])} "
         f"({scores['correct']:,} of {scores['total']:,}; 95% interval {percent(low)} to "
-        f"{percent(high)}){balanced}, loss {scores['loss']:.4f}"
+        f"{percent(high)}){balanced}, loss {scores['loss']:.4f}{chose}"
+    )
+
+
+def priors_line(scores: Mapping[str, Any]) -> str:
+    """Empty where the training classes are even."""
+    return "; ".join(
+        f"--model.priors={name}: accuracy {percent(own['accuracy'])}, "
+        f"balanced {percent(own['balanced_accuracy'])}"
+        for name, own in (scores.get("priors") or {}).items()
     )
 
 
@@ -38,6 +48,8 @@ def group_of(report: Mapping[str, Any]) -> str | None:
 
 
 def split_name(report: Mapping[str, Any], split: str) -> str:
+    if split == "validation" and "search" in report:
+        return "tuned-on validation"
     return "out-of-fold" if split == "validation" and "folds" in report else split
 
 
@@ -67,7 +79,7 @@ def render(report: Mapping[str, Any]) -> str:
         split for split in ("test", "validation")[:: -1 if kind == "folds" else 1] if report[split]
     ]
     for split in splits:
-        is_ensemble = kind and split_name(report, split) == split
+        is_ensemble = kind and split_name(report, split) != "out-of-fold"
         lines.append(
             ("Ensemble: " if is_ensemble else "")
             + headline(split_name(report, split), report[split])
@@ -79,6 +91,7 @@ def render(report: Mapping[str, Any]) -> str:
             f"AUC {auc}, calibration error {percent(scores['calibration_error'])}; "
             f"always answering the largest class gives {percent(scores['majority_accuracy'])}"
         )
+        lines += filter(None, [priors_line(scores)])
         rows = [
             [
                 c["name"],

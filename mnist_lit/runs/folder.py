@@ -18,10 +18,11 @@ CONFIG = "config.yaml"
 METRICS = "metrics.csv"
 SEARCH = "search.json"
 TRIALS = "trials.csv"
+ENSEMBLE = "ensemble.json"
 JOURNAL = "trials.jsonl"
 LAST = Path("checkpoints/last.ckpt")
 BEST = Path("checkpoints/best.ckpt")
-OWN_FILES = (CONFIG, METRICS, SEARCH, TRIALS, JOURNAL, *REPORT_FILES, LAST, BEST)
+OWN_FILES = (CONFIG, METRICS, SEARCH, TRIALS, JOURNAL, ENSEMBLE, *REPORT_FILES, LAST, BEST)
 _LOCK = ".lock"
 _NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP, errno.EINVAL)
 

@@ -23,12 +23,13 @@ if TYPE_CHECKING:
 
 
 class Ensemble(Predictor):
-    """The mean probabilities of one model or of several."""
+    """The mean probabilities of runs, each of one model or of several."""
 
-    def __init__(self, models: Sequence[Classifier]) -> None:
-        super().__init__(models[0].image_format)
-        self.models, ours = list(models), self.image_format
-        for other in (model.image_format for model in models):
+    def __init__(self, runs: Sequence[tuple[Sequence[Classifier], float]]) -> None:
+        """Each run has its models, and the temperature of their mean."""
+        self.runs, self.models = runs, [model for models, _ in runs for model in models]
+        super().__init__(ours := self.models[0].image_format)
+        for other in (model.image_format for model in self.models):
             require(
                 (other.shape, other.class_names) == (ours.shape, ours.class_names),
                 "the runs have different image sizes or classes, so they cannot predict together.",
@@ -41,16 +42,31 @@ class Ensemble(Predictor):
             )
 
     @torch.inference_mode()
-    def probabilities(self, images: Array) -> Array:
-        return self.mean_probabilities(torch.from_numpy(images).contiguous()).numpy()
+    def answers(self, images: Array) -> tuple[Array, Array | None]:
+        probabilities, *unfamiliar = self.forward(torch.from_numpy(images).contiguous())
+        return probabilities.numpy(), unfamiliar[0].numpy() if unfamiliar else None
 
-    def mean_probabilities(self, images: Tensor) -> Tensor:
-        each = [model.evaluate(images.to(model.dtype)).float().softmax(1) for model in self.models]
-        return sum(each[1:], each[0]) / len(each)
+    def forward(self, images: Tensor) -> list[Tensor]:
+        """The probabilities and, if the first model can tell, which images are unfamiliar."""
+        first, unfamiliar, means = self.models[0], [], []
+        for models, temperature in self.runs:
+            each = []
+            for model in models:
+                if model is first and model.familiarity:
+                    logits, features = model.evaluate_with_features(images.to(model.dtype))
+                    unfamiliar.append(model.familiarity.is_unfamiliar(features))
+                else:
+                    logits = model.evaluate(images.to(model.dtype))
+                each.append(logits.float().softmax(1))
+            mean = sum(each[1:], each[0]) / len(each)
+            means.append(mean if temperature == 1 else (mean.log() / temperature).softmax(1))
+        return [sum(means[1:], means[0]) / len(means), *unfamiliar]
 
 
 def load_runs(runs: "Sequence[Run]") -> Ensemble:
-    ensemble = Ensemble([load_model(member) for run in runs for member in run.members.values()])
+    ensemble = Ensemble(
+        [(list(map(load_model, run.members.values())), run.ensemble_temperature) for run in runs]
+    )
     for run in runs:
         if run.unfinished_reason:
             note(f"{run}: {unfinished(run.unfinished_reason)}")

@@ -84,6 +84,16 @@ class Run:
         return read_config(self.path / layout.CONFIG)
 
     @property
+    def ensemble_temperature(self) -> float:
+        """It sharpens the mean probabilities of the run's seeds."""
+        try:
+            return float(json.loads((self.path / layout.ENSEMBLE).read_bytes())["temperature"])
+        except (FileNotFoundError, NotADirectoryError):
+            return 1.0
+        except (ValueError, KeyError, TypeError) as error:
+            raise UserError(f"{self.path / layout.ENSEMBLE} is damaged.") from error
+
+    @property
     def kind(self) -> str | None:
         """For a run of several models, "seeds" or "folds"."""
         return layout.kind_of(self.path)

@@ -38,7 +38,11 @@ def columns_to_keep_as_text(head: Head, reading: Reading) -> set[int]:
     """The columns that the first rows or the header show to be no pixels, and the edges."""
     rows = [row for row in head.sample[:5] if len(row) == head.width]
     wordy = {c for c in range(head.width) if rows and all(number(r[c]) is None for r in rows)}
-    return wordy | head.edges | {*_odd_names(head), *(stated_label(head, reading) or [])}
+    return (
+        wordy
+        | head.edges
+        | {*_odd_names(head), *group_columns(head, reading), *(stated_label(head, reading) or [])}
+    )
 
 
 def assign(cells: Cells, reading: Reading) -> Columns:
@@ -47,6 +51,19 @@ def assign(cells: Cells, reading: Reading) -> Columns:
     label = stated_label(head, reading)
     # 2. Empty columns, ids and a column that names each row's split are left out.
     aside = {*(label or []), *id_columns(head), split_column(cells)}
+    groups = [
+        c
+        for c in group_columns(head, reading)
+        if head.names and head.names[c].lower() != trained.label
+    ]
+    # The only column beside the pixels is the label, whatever it is called.
+    if (
+        reading.group_column
+        or reading.trained
+        or label is not None
+        or {*_odd_names(head)} - aside - {*groups}
+    ):
+        aside |= set(groups)
     rest = [c for c in range(head.width) if c not in aside and not _is_empty(cells, c)]
     require(
         len(rest) > 2,
@@ -147,6 +164,8 @@ def label_among(
         return stated
     aside = {*id_columns(head), split_column(cells), *files}
     rest = [column for column in range(head.width) if column not in aside]
+    others = [column for column in rest if column not in group_columns(head, reading)]
+    rest = others if others or reading.group_column or reading.labels != "expected" else rest
     agreeing = [c for c in rest if set(cells.text[c].values) <= set(classes)]
     if len(agreeing) == 1 and not set(cells.text[agreeing[0]].values) <= {"0", "1"}:
         return agreeing
@@ -160,6 +179,16 @@ def label_among(
         return rest
     require(len(rest) < 2, f"{cells.path}: cannot tell which column is the label. {_CURE}.")
     return rest
+
+
+def group_columns(head: Head, reading: Reading) -> list[int]:
+    wanted = (reading.group_column or "").lower()
+    names = [name.lower() for name in head.names or ()]
+    if wanted:
+        return [c for c, name in enumerate(names) if name == wanted]
+    return [
+        c for c, name in enumerate(names) if not name[-1:].isdigit() and naming.means_group(name)
+    ]
 
 
 def id_columns(head: Head) -> list[int]:

@@ -56,7 +56,11 @@ def _parts(folder: FolderSplits) -> Parts:
         known = set(labels.values()) if main in ("train", "all") else folder.trained_classes
         found |= {split: _later_labels(folder, own, source, known) for split, own in later}
     if not (folder.named or any(source == "table" for source, _ in found.values())):
-        folder.left_out += [pictures.path.name for pictures in folder.lists if not pictures.splits]
+        folder.left_out += [
+            pictures.path.name
+            for pictures in folder.lists
+            if not (pictures.splits or pictures.groups)
+        ]
     return {split: _part(folder, folder.groups[split], *found[split]) for split in found}
 
 
@@ -217,7 +221,12 @@ def _part(folder: FolderSplits, names: list[str], source: str, labels: Labelling
     images = undecoded(
         Path(named.path if named else folder.listing.folder), folder.listing.paths(names), layout
     )
-    images = replace(images, places=images.pictures, place_kind="")
+    by_column: dict[str, dict[str, str]] = {}
+    for pictures in folder.lists:
+        for column, own in pictures.groups.items():
+            by_column.setdefault(column, {}).update(zip(pictures.names, own, strict=True))
+    groups = {c: np.array([own.get(name, "") for name in names]) for c, own in by_column.items()}
+    images = replace(images, places=images.pictures, place_kind="", groups=groups)
     if named:
         cells = dict(zip(named.names, named.ids[1], strict=True))
         ids = named.ids[0], np.array([cells[name] for name in names], object)

@@ -88,10 +88,12 @@ def with_labels_from(path: Path, images: ImageSet, reading: Reading) -> ImageSet
     )
     label = columns.label_among(cells, reading)
     require(bool(label), f"{path} holds no labels.")
-    labels = tables.labels_in(cells, label)
+    labels, order = tables.labels_in(cells, label), np.arange(len(cells))
     if images.ids and (ids := columns.id_columns(cells.head)):
         row_of = {cell: row for row, cell in enumerate(cells.text[ids[0]].cells())}
         missing = next((cell for cell in images.ids[1] if cell not in row_of), None)
         require(missing is None, f"{path} has no label for the id {missing!r} of {images.path}.")
-        labels = replace(labels, codes=labels.codes[[row_of[cell] for cell in images.ids[1]]])
-    return replace(images, labels=labels, layout=layout)
+        order = np.array([row_of[cell] for cell in images.ids[1]])
+    groups = {name: own[order] for name, own in tables.groups_in(cells, label, reading).items()}
+    labels = replace(labels, codes=labels.codes[order])
+    return replace(images, labels=labels, layout=layout, groups=images.groups | groups)

@@ -17,6 +17,9 @@ _FILLER = "sets?|data(?:set)?|images?|imgs?|pics|pictures|photos|files|splits?|f
 _UNLABELLED = re.compile(
     r"unlabell?ed|unsorted|unclassified|nolabels?|(to|single|seg)?pred(ict|ictions?)?|inference"
 )
+_GROUP = re.compile(
+    r"(group|patient|subject|participant|person|writer|lesion|video|sequence|session|study|case|user)s?(ids?|no|number)?"
+)
 _LABELS_FOR = {"images": "labels", "x": "y", "data": "labels"}
 _PACKING = re.compile(r"([-._]idx\d[-._]\w+)?(\.gz|\.zip)?$")
 # How the headers of `predict`, predictions.csv and `audit` start.
@@ -61,6 +64,10 @@ def means_unlabelled(name: str) -> bool:
 
 def visible(folder: Path) -> list[Path]:
     return sorted(path for path in folder.iterdir() if not is_hidden(path.name))
+
+
+def means_group(name: str) -> bool:
+    return bool(_GROUP.fullmatch("".join(words(name))))
 
 
 def is_submission(path: Path) -> bool:

@@ -5,6 +5,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import IO
 
@@ -58,10 +59,20 @@ def read_npz(path: Path, reading: Reading) -> Parts:
                 found.setdefault(part, {})[name] = _checked_array(path, stream)
     if len(found) > 1:  # Beside named parts, other arrays are notes on them.
         found.pop("all", None)
-    return {
-        part: read_arrays(path, *_images_and_labels(path, arrays), reading, " and ".join(arrays))
-        for part, arrays in found.items()
-    }
+    parts = Parts()
+    for part, arrays in found.items():
+        is_group = {
+            name: naming.means_group(naming.without_split(name)) or name == reading.group_column
+            for name in arrays
+        }
+        groups = {
+            name: arrays.pop(name).ravel()
+            for name in is_group
+            if is_group[name] and len(arrays) > 2
+        }
+        images = read_arrays(path, *_images_and_labels(path, arrays), reading, " and ".join(arrays))
+        parts[part] = replace(images, groups=groups)
+    return parts
 
 
 def _is_array(name: str) -> bool:

@@ -35,6 +35,7 @@ class PictureList:
     ids: tuple[str, Array]
     has_named_label: bool
     answer_column: str  # What a submission file calls it.
+    groups: dict[str, Array]
 
 
 class Finder:
@@ -149,7 +150,16 @@ def from_cells(
     header = cells.head.names or []
     answers = header[1 - column] if is_submission and len(header) == 2 else ""
     ids = tables.ids_in(cells, also=column)
-    return PictureList(table, names, labels, splits, ids or ("id", written), is_named, answers)
+    return PictureList(
+        table,
+        names,
+        labels,
+        splits,
+        ids or ("id", written),
+        is_named,
+        answers,
+        tables.groups_in(cells, [column, *label], reading),
+    )
 
 
 def _key(cell: str) -> str:

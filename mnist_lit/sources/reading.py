@@ -20,6 +20,7 @@ class Reading:
     labels: LabelUse = "expected"
     trained: ImageFormat | None = None  # Later data is read as the training data was.
     prefix: str | None = None  # Which data set, in a folder of several.
+    group_column: str | None = None
     # The rest is for pictures.
     files: str | None = None
     labels_from: LabelsFrom | None = None

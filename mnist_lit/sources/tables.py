@@ -71,6 +71,7 @@ def read_cells(cells: Cells, reading: Reading, layout: str) -> Parts:
             planar,
         ),
         ids_in(cells),
+        groups_in(cells, found.label, reading),
     )
     return divided(images, cells) if reading.labels != "ignored" else {"all": images}
 
@@ -81,6 +82,11 @@ def ids_in(cells: Cells, also: int | None = None) -> tuple[str, Array] | None:
     ids = [c for c in (*columns.id_columns(cells.head), also) if c is not None and c in cells.text]
     ids = [c for c in ids if names and names[c].lower() not in ("", "unnamed: 0")]
     return (names[ids[0]], cells.text[ids[0]].cells()) if names and ids else None
+
+
+def groups_in(cells: Cells, label: list[int], reading: Reading) -> dict[str, Array]:
+    found = (c for c in columns.group_columns(cells.head, reading) if c not in label)
+    return {cells.head.column(c): cells.text[c].cells() for c in found}
 
 
 def splits_in(cells: Cells) -> list[str] | None:
@@ -106,7 +112,9 @@ def labelled(images: ImageSet, cells: Cells, label: list[int], reading: Reading)
     """Images with the labels and the parts of a table that lists them."""
     if label and reading.labels != "ignored" and any(cells.text[label[0]].values):
         images = replace(images, labels=labels_in(cells, label))
-    return divided(replace(images, ids=ids_in(cells)), cells)
+    return divided(
+        replace(images, ids=ids_in(cells), groups=groups_in(cells, label, reading)), cells
+    )
 
 
 def labels_in(cells: Cells, label: list[int]) -> Labels:

@@ -1,44 +1,82 @@
-"""One temperature, so that a confidence of 90% is right nine times in ten."""
+"""What is fitted after training: true probabilities, and what counts as an unfamiliar image."""
 
 import math
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from mnist_lit.data.base import ImageDataModule
+from mnist_lit.data.splits import Samples
 from mnist_lit.models.base import ImageModel
+from mnist_lit.models.familiarity import Familiarity
+from mnist_lit.report.scores import Evaluation
 
 _IMAGES, _LOGITS = 10_000, 2**22  # The most that the fit looks at.
 # A model has memorised its training images unless they are many, and it still gets some wrong.
 _FEWEST_TRAINING_IMAGES, _FEWEST_MISTAKES = 10_000, 5
+_FAMILIAR_IMAGES = 2000  # The most whose features are taken, for the centres and for the threshold.
 
 
 def calibrate(model: ImageModel, data: ImageDataModule) -> Tensor | None:
-    """Fit it on validation images, and return their logits. Or else fit it on training images."""
-    has_validation = len(data.split("val")) > 0
-    split, model.temperature = data.split("val" if has_validation else "train"), 1.0
-    if not has_validation and len(split) < _FEWEST_TRAINING_IMAGES:
-        return None
-    step = -(-len(split) // min(_IMAGES, _LOGITS // len(model.image_format.class_names)))
-    sample = split.only(split.indices[::step])
-    everything = model.logits_of(split) if has_validation else None
-    logits = model.logits_of(sample) if everything is None else everything[::step]
-    labels = sample.labels[sample.indices].cpu()
-    if has_validation or (logits.argmax(1) != labels).sum() >= _FEWEST_MISTAKES:
-        # A model that was trained on even classes is judged on even classes.
-        weights = 1 / labels.bincount()[labels] if data.balance else torch.ones(len(labels))
-        model.temperature = best_temperature(logits, labels, weights)
-    return None if everything is None else everything / model.temperature
+    """Set the temperature and the class offsets. Return the validation logits, if there are any."""
+    train, validation = data.split("train"), data.split("val")
+    classes, wants_even = len(model.image_format.class_names), model.hparams["priors"] == "even"
+    model.class_counts = train.labels[train.indices].bincount(minlength=classes).tolist()
+    # Bayes' rule, from the class frequencies that the model learnt to those that are wanted.
+    log_counts = torch.tensor(model.class_counts).clamp(min=1).log()
+    offsets = (log_counts - log_counts.mean()) * (int(data.balance) - int(wants_even))
+    model.temperature, model.offsets = 1.0, None
+    split = validation if len(validation) else train
+    step = -(-len(split) // min(_IMAGES, _LOGITS // classes))
+    everything = model.logits_of(validation) if len(validation) else None
+    if everything is not None or len(train) >= _FEWEST_TRAINING_IMAGES:
+        sample = split.only(split.indices[::step])
+        logits = model.logits_of(sample) if everything is None else everything[::step]
+        labels = sample.labels[sample.indices].cpu()
+        if everything is not None or (logits.argmax(1) != labels).sum() >= _FEWEST_MISTAKES:
+            model.temperature = best_temperature(logits, labels, wants_even, offsets)
+    model.offsets = offsets if offsets.any() else None
+    return None if everything is None else everything / model.temperature + offsets
 
 
-def best_temperature(logits: Tensor, labels: Tensor, weights: Tensor) -> float:
+def ensemble_temperature(validation: Evaluation) -> float:
+    """The mean of calibrated models is right more often than it claims."""
+    logits, labels = (
+        torch.from_numpy(validation.log_probabilities),
+        torch.from_numpy(validation.labels),
+    )
+    return best_temperature(
+        logits, labels, validation.priors == "even", torch.zeros(logits.shape[1])
+    )
+
+
+def best_temperature(logits: Tensor, labels: Tensor, is_even: bool, offsets: Tensor) -> float:
     """The least cross-entropy. It is convex in 1 / T, so bisection finds where its slope is 0."""
+    weights = 1 / labels.bincount()[labels] if is_even else torch.ones(len(labels))
     # As if one more image had been seen, of any class: a few without a mistake prove little.
     doubt = 1 / (len(labels) + 1)
     wanted = (1 - doubt) * logits.gather(1, labels[:, None])[:, 0] + doubt * logits.mean(1)
     by_class, low, high = logits.T.contiguous(), math.log(0.05), math.log(20)
     for _ in range(14):
         middle = (low + high) / 2
-        expected = ((by_class / math.exp(middle)).softmax(0) * by_class).sum(0)
+        expected = ((by_class / math.exp(middle) + offsets[:, None]).softmax(0) * by_class).sum(0)
         low, high = (middle, high) if weights @ (expected - wanted) > 0 else (low, middle)
     return round(math.exp((low + high) / 2), 4)
+
+
+def fit_familiarity(model: ImageModel, data: ImageDataModule) -> None:
+    """Without validation images, training images that the centres leave out set the threshold."""
+    train, validation = data.split("train"), data.split("val")
+    rng = np.random.default_rng(0)
+
+    def features(samples: Samples, count: int) -> Tensor:
+        chosen = torch.from_numpy(rng.permutation(len(samples))[:count]).to(samples.indices.device)
+        return model.features_of(samples.only(samples.indices[chosen]))
+
+    if len(validation):
+        own, held_out = features(train, _FAMILIAR_IMAGES), features(validation, _FAMILIAR_IMAGES)
+    else:
+        own, held_out = features(train, 2 * _FAMILIAR_IMAGES).tensor_split(2)
+    is_usable = len(held_out) and own.shape[1] and bool(own.isfinite().all())
+    model.familiarity = Familiarity.of(own, held_out) if is_usable else None

@@ -13,6 +13,7 @@ from lightning.pytorch.callbacks import Checkpoint, EarlyStopping
 from mnist_lit import trainer_loop
 from mnist_lit.data import seeds
 from mnist_lit.data.base import ImageDataModule
+from mnist_lit.data.splits import Samples
 from mnist_lit.formats.labels import is_uneven
 from mnist_lit.report import REPORT_FILES
 from mnist_lit.runs import folder
@@ -125,7 +126,7 @@ class BestAndLast(Checkpoint):
     def _save(self, trainer: Trainer, name: Path) -> None:
         trainer.save_checkpoint(self.path / name, weights_only=False)
         if trainer.is_global_zero:  # An extended run's report is of weights that are now gone.
-            for stale in product(self.reported_in, REPORT_FILES):
+            for stale in product(self.reported_in, (*REPORT_FILES, folder.ENSEMBLE)):
                 Path(*stale).unlink(missing_ok=True)
 
 
@@ -134,15 +135,15 @@ def validation_score(figures: dict[str, float]) -> float:
     return figures.get("val_balanced_accuracy", figures["val_accuracy"])
 
 
+def effective_size(samples: Samples) -> float:
+    """How many images would make plain accuracy as noisy as `validation_score` is on these."""
+    counts = samples.labels[samples.indices].unique(return_counts=True)[1].cpu().numpy()
+    is_balanced = len(counts) and is_uneven(counts.tolist())
+    return float(len(counts) ** 2 / np.sum(1 / counts)) if is_balanced else len(samples)
+
+
 def _can_choose(data: ImageDataModule) -> bool:
-    if not data.choose_epoch:
-        return False
-    split = data.split("val")
-    counts = split.labels[split.indices].unique(return_counts=True)[1].cpu().numpy()
-    if len(counts) and is_uneven(counts.tolist()):
-        # So many images of even classes would make balanced accuracy as noisy.
-        return bool(len(counts) ** 2 / np.sum(1 / counts) >= _FEWEST_IMAGES_TO_CHOOSE_BY)
-    return len(split) >= _FEWEST_IMAGES_TO_CHOOSE_BY
+    return data.choose_epoch and effective_size(data.split("val")) >= _FEWEST_IMAGES_TO_CHOOSE_BY
 
 
 def _status(trainer: Trainer) -> Status:

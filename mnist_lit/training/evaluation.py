@@ -5,7 +5,6 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from lightning.pytorch import Trainer
 from torch import Tensor
@@ -23,6 +22,7 @@ from mnist_lit.report.scores import Evaluation
 from mnist_lit.runs import folder
 from mnist_lit.runs.run import Run
 from mnist_lit.runs.status import unfinished
+from mnist_lit.training.leaks import leak_notes
 from mnist_lit.training.process import lightning_refusals
 
 _CPU = torch.device("cpu")
@@ -62,7 +62,7 @@ def evaluate(
                 "The training data is not at hand, so test images were not checked against it."
             )
         elif trainer.is_global_zero:
-            notes += _leak_notes(training, split, name)
+            notes += leak_notes(training, split, name)
     if on_test and on_validation:
         evaluations["validation"] = _evaluation(
             model, validation_logits, data.split("val"), "validation"
@@ -136,6 +136,8 @@ def _evaluation(model: Classifier, logits: Tensor | None, split: Split, name: st
         source=split.source,
         pixels=split.pixels.numpy(),
         scale=split.scale,
+        priors=model.hparams["priors"],
+        class_counts=model.class_counts,
     )
 
 
@@ -145,20 +147,3 @@ def _softmax_weights(model: Classifier) -> Any:
         return None
     weights = layers[1].weight.detach().float().cpu()
     return weights.view(-1, *model.image_format.shape).mean(1).numpy()
-
-
-def _leak_notes(training: ImageDataModule, measured: Split, name: str) -> list[str]:
-    def count() -> int:
-        # Validation images chose the weights, so a test image among them counts too.
-        splits = [training.split("train")] if name != "test" else [training.whole("train")]
-        splits += [training.whole("val")] if name == "test" and training.has_own_validation else []
-        found = [measured.indices_in(split) >= 0 for split in splits]
-        return int(np.any(found, axis=0).sum())
-
-    key = "shared", name, measured.source.fingerprint, name != "test" and training.fold
-    if not (shared := training.dataset.cached(key, count)):
-        return []
-    return [
-        f"{shared:,} of the {len(measured):,} {name} images also occur in the training data, so "
-        "the accuracy may be too high."
-    ]

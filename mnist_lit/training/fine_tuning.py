@@ -3,17 +3,25 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import torch
+from torch import Tensor
 
-from mnist_lit.core.errors import require
+from mnist_lit.config.parser import parse
+from mnist_lit.config.request import Request
+from mnist_lit.core.errors import UserError, require
+from mnist_lit.core.text import note
 from mnist_lit.data.base import ImageDataModule
+from mnist_lit.formats.copies import content_digests
 from mnist_lit.formats.image_format import ImageFormat
+from mnist_lit.formats.image_set import Array
 from mnist_lit.formats.matching import match
 from mnist_lit.models.checkpoint import KEY, class_name
 from mnist_lit.models.classifier import Classifier
 from mnist_lit.runs import trust
 from mnist_lit.runs.loading import load_model, model_class, stored_options
 from mnist_lit.runs.run import Run
+from mnist_lit.runs.status import RUN_KEY
 
 
 def source_format(run: Run) -> ImageFormat:
@@ -25,10 +33,48 @@ def model_settings(run: Run) -> dict[str, Any]:
     name = class_name(model_class(run.first))
     path = name if "." in name else f"mnist_lit.{name}"
     options = {**stored_options(run.first), "mirror": False}  # That suited its own data.
-    options = {k: v for k, v in options.items() if k not in ("num_classes", "image_shape")}
+    options = {
+        k: v for k, v in options.items() if k not in ("num_classes", "image_shape", "priors")
+    }
     return trust.vetted(
         {"model": {"class_path": path, "init_args": options}}, "Train without --init_from", [path]
     )
+
+
+def keep_known_images(run: Run, data: ImageDataModule) -> None:
+    """What the source run trained on cannot be held out: it would flatter the new one."""
+    digests, train = trained_digests(run), data.dataset.train
+    data.earlier_digests = digests
+    if digests is None:
+        note(f"The training data of {run} is not at hand, so some of it may be held out here.")
+    elif (is_known := np.isin(content_digests(train.pixels), digests)).any():
+        data.keep_for_training(is_known)
+        note(f"{run} trained on {is_known.sum():,} of these images, so those are not held out.")
+
+
+def trained_on(data: ImageDataModule) -> Tensor:
+    """Digests of the images that a model has trained on, here or before, for its checkpoint."""
+    every = data.dataset.cached("digests", lambda: content_digests(data.dataset.train.pixels))
+    earlier = every[:0] if data.earlier_digests is None else data.earlier_digests
+    return torch.from_numpy(np.union1d(every[data.indices["train"]], earlier))
+
+
+def trained_digests(run: Run) -> Array | None:
+    """Of the images that a run's first model, or a model before it, has trained on."""
+    if (
+        stored := run.first.chosen[RUN_KEY].get("trained_on")
+        if RUN_KEY in run.first.chosen
+        else None
+    ) is not None:
+        return np.asarray(stored)
+    try:  # It has an earlier format, or is not finished.
+        data = parse(
+            Request(), [trust.vetted({"data": run.first.settings.get("data")}, "")]
+        ).build_data()
+        data.restore_from(run.first.chosen)
+    except UserError:
+        return None
+    return trained_on(data).numpy()
 
 
 def start_from(run: Run, model: Classifier, data: ImageDataModule) -> None:

@@ -1,16 +1,20 @@
 """Train the models of one run, whether one, seeds or folds, and report on them."""
 
+import json
 import sys
 from collections.abc import Collection
 from pathlib import Path
+from typing import Any
 
 from mnist_lit.config import resuming
 from mnist_lit.config.config import Config
 from mnist_lit.core.bars import tqdm
 from mnist_lit.core.errors import require
+from mnist_lit.core.output import write_whole
 from mnist_lit.core.text import note
 from mnist_lit.data.base import ImageDataModule
-from mnist_lit.models.checkpoint import KEY
+from mnist_lit.models.checkpoint import KEY, calibration_of, load_calibration
+from mnist_lit.report import REPORT
 from mnist_lit.report.document import Report, combined
 from mnist_lit.report.schema import Metadata
 from mnist_lit.runs import folder
@@ -18,9 +22,10 @@ from mnist_lit.runs.checkpoints import write_checkpoint
 from mnist_lit.runs.run import Run
 from mnist_lit.runs.settings import differences, flatten
 from mnist_lit.runs.status import RUN_KEY, Status
-from mnist_lit.training.calibration import calibrate
+from mnist_lit.training.calibration import calibrate, ensemble_temperature, fit_familiarity
 from mnist_lit.training.callbacks import BestAndLast, RunState
 from mnist_lit.training.evaluation import evaluate, publish, settings_metadata, weights_metadata
+from mnist_lit.training.fine_tuning import trained_on
 from mnist_lit.training.job import Job, jobs_at_once, train_jobs
 from mnist_lit.training.process import is_first_process, say_how_to_resume
 from mnist_lit.training.progress import EpochLines, describe
@@ -43,7 +48,7 @@ def fit_run(
             "data.fold" in config.flat and not config.request.data_module,
             "--folds needs data that it can divide, and this data module does that itself.",
         )
-        data.dataset.check_folds(config.folds)
+        data.dataset.check_folds(config.folds, data.groups)
     at_once = min(len(configs), jobs_at_once(config))
     jobs = (
         _FitJob(
@@ -52,10 +57,11 @@ def fit_run(
         for n, own in configs.items()
     )
     has_bar = at_once > 1 and config["trainer.enable_progress_bar"] is not False
-    reports: list[Report] = []
+    reports, has_trained = list[Report](), False
     try:
         for job in train_jobs(jobs, at_once, "Training" if has_bar else None, len(configs)):
             reports.append(job.report())
+            has_trained |= job.is_recalibrated
             if kind and job.run_dir and is_first_process():
                 publish(reports[-1], job.run_dir)
                 tqdm.write(
@@ -74,6 +80,16 @@ def fit_run(
             dict(zip(configs, reports, strict=True)),
             settings_metadata(config.settings, run_dir),
         )
+    if kind == "seed" and len(reports) > 1 and (validation := report.evaluations.get("validation")):
+        is_stored = (
+            stored and not has_trained and (run_dir / REPORT).exists()
+        )  # Then it keeps its answers.
+        temperature = (
+            Run(run_dir).ensemble_temperature if is_stored else ensemble_temperature(validation)
+        )
+        report = report.sharpened(temperature)
+        if is_first_process() and not is_stored:
+            write_whole(run_dir / folder.ENSEMBLE, json.dumps({"temperature": temperature}))
     if search:
         report.metadata.update(search[0])
         report.notes.append(search[1])
@@ -141,14 +157,20 @@ class _FitJob(Job):
         }
         if saved := broadcast(run and run.last_path and (run.chosen, run.chosen_path)):
             model.load_state_dict(saved[0]["state_dict"])
-            model.temperature = saved[0][KEY]["temperature"]
+            load_calibration(model, saved[0][KEY])
             metadata |= weights_metadata(*saved) if saved[1].name == folder.BEST.name else {}
         validation_logits = None
-        if self.has_work or model.temperature is None:
+        self.is_recalibrated = self.has_work or model.temperature is None
+        if self.is_recalibrated:
             validation_logits = calibrate(model, self.data)
-            model.temperature = broadcast(model.temperature)
+            fit_familiarity(model, self.data)
+            load_calibration(model, calibration := broadcast(calibration_of(model)))
             if run and saved:
-                _stamp(run, model.temperature, unfinished_reason is None)
+                _stamp(
+                    run,
+                    calibration,
+                    {"finished": unfinished_reason is None, "trained_on": trained_on(self.data)},
+                )
         return evaluate(
             self.trainer,
             model,
@@ -173,10 +195,10 @@ class _FitJob(Job):
         return False
 
 
-def _stamp(run: Run, temperature: float | None, is_finished: bool) -> None:
+def _stamp(run: Run, calibration: dict[str, Any], status: dict[str, Any]) -> None:
     """Add what is known only after training to the checkpoints that hold the chosen weights."""
     for path, checkpoint in {run.chosen_path: run.chosen, run.last_path: run.last}.items():
         if path and checkpoint["global_step"] == run.chosen["global_step"]:
-            checkpoint[KEY]["temperature"] = temperature
-            checkpoint[RUN_KEY]["finished"] = is_finished
+            checkpoint[KEY] |= calibration
+            checkpoint[RUN_KEY] |= status
             write_checkpoint(path, checkpoint)

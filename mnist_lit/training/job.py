@@ -63,12 +63,10 @@ class Job:
         self.config, self.run_dir, self.stored = config, run_dir, stored
         self.interrupt = _Interrupt()
         self.model, self.data = config.build_model(), config.build_data()
-        self.model.seed = self.data.seed = torch.initial_seed()
+        self.model.fixed_seed = self.data.fixed_seed = torch.initial_seed()
         self.data.share_data_of(shared)
         self.data.hides_test = run_dir is None
-        self.trainer = make_trainer(
-            config, self.model, run_dir, [*callbacks, self.interrupt], has_bar
-        )
+        self.trainer = make_trainer(config, run_dir, [*callbacks, self.interrupt], has_bar)
         if stored is not None:
             self.data.restore_from(stored.last)
             self.model.on_load_checkpoint(stored.last)
@@ -79,7 +77,7 @@ class Job:
 
     def train(self) -> None:
         checkpoint = self.stored.last_path if self.stored else None
-        with lightning_refusals(), flushing_denormals():
+        with lightning_refusals(), flushing_denormals(), self.config.using_optimizer(self.model):
             self.trainer.fit(self.model, datamodule=self.data, ckpt_path=checkpoint)
         require(self.trainer.global_step > 0, "the Trainer's limits leave no step to train.")
 

@@ -12,6 +12,7 @@ from mnist_lit.data.files_module import FilesDataModule
 from mnist_lit.presets import preset_path
 from mnist_lit.runs.run import Run
 from mnist_lit.training import fine_tuning
+from mnist_lit.training.flips import harmless_flips
 
 
 def prepare(request: Request, audits: bool = False) -> tuple[Config, ImageDataModule]:
@@ -25,7 +26,10 @@ def prepare(request: Request, audits: bool = False) -> tuple[Config, ImageDataMo
         config = with_own_models(config)
     data = data_for(config)
     if chooses:
-        config = config.with_defaults(choose_recipe(data, config, audits))
+        # A character's mirror image is another character, or none.
+        is_open = "data.flip" not in config.stated and data.image_format.style.kind != "ink"
+        flips = harmless_flips(data) if is_open else config["data.flip"]
+        config = config.with_defaults(choose_recipe(data, config, flips, audits))
         note(in_words(config))
     print_if_asked(config)
     return config, data
@@ -35,6 +39,8 @@ def data_for(config: Config) -> ImageDataModule:
     data = config.build_data()
     if config.init_from and isinstance(data, FilesDataModule):
         data.like = fine_tuning.source_format(Run(config.init_from))
+    if config.init_from:
+        fine_tuning.keep_known_images(Run(config.init_from, config.request.model), data)
     return data
 
 

@@ -82,6 +82,9 @@ def describe(model: Classifier, data: ImageDataModule, trainer: Trainer) -> None
     for name, images in sources.items():
         if images:
             note(f"{name:<6} {printable(images.summary())}")
+    is_split = data.fold or (data.val_fraction and not data.has_own_validation)
+    if is_split and (found := data.groups.description):
+        note(f"Groups {printable(found)}: related images stay on one side of the split")
     device = trainer.strategy.root_device.type
     weights = sum(parameter.numel() for parameter in model.parameters())
     note(

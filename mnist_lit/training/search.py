@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from statistics import NormalDist
 from typing import Any, Self
 
 import optuna
@@ -21,11 +22,12 @@ from mnist_lit.report.tables import csv_text
 from mnist_lit.runs import folder
 from mnist_lit.runs.settings import Settings
 from mnist_lit.training import search_space
-from mnist_lit.training.callbacks import validation_score
+from mnist_lit.training.callbacks import effective_size, validation_score
 from mnist_lit.training.job import Job, jobs_at_once, train_jobs
 
 Result = dict[str, Any]  # A trial's row of trials.csv and of the report.
 _VALIDATION_SHARE = 0.1
+_ROUNDS = 10  # At least. Trials that run together cannot learn from each other, or be pruned.
 _STATES = {
     "finished": TrialState.COMPLETE,
     "pruned": TrialState.PRUNED,
@@ -80,7 +82,7 @@ class Study:
             self._add(result)
         search.trials, search.format = None, Search.format
         seed = (int(config["seed_everything"]) + len(self._study.trials)) % 2**32
-        self._study.sampler = optuna.samplers.TPESampler(seed=seed)
+        self._study.sampler = optuna.samplers.TPESampler(seed=seed, constant_liar=True)
 
     @property
     def results(self) -> list[Result]:
@@ -107,7 +109,8 @@ class Study:
 
     def run(self) -> None:
         total = None if math.isinf(self.trials_left) else int(self.trials_left)
-        for job in train_jobs(self._jobs(), jobs_at_once(self.config), "Searching", total):
+        at_once = min(jobs_at_once(self.config), max(2, (self.search.most_trials or 0) // _ROUNDS))
+        for job in train_jobs(self._jobs(), at_once, "Searching", total):
             if (result := job.result) is None:
                 self._study.tell(job.trial, state=TrialState.FAIL)
             else:
@@ -126,28 +129,42 @@ class Study:
             return f"{opening}. That is the starting point: the search found no gain."
         if first["state"] != "finished":
             return f"{opening}. The starting point failed."
-        noise = 1.96 * math.sqrt(sum(t["score"] * (1 - t["score"]) for t in (first, best)) / count)
+        # The best of many trials gains by luck too, and no mistake in a few images proves little.
+        z, size = NormalDist().inv_cdf(1 - 0.025 / (len(self.results) - 1)), self._effective_size()
+        shares = [(trial["score"] * size + 2) / (size + 4) for trial in (first, best)]
+        noise = z * math.sqrt(sum(share * (1 - share) for share in shares) / size)
         judgement = "within" if best["score"] - first["score"] <= noise else "beyond"
         return (
             f"{opening} against the starting point's {first['score']:.2%}. The gain is {judgement} "
-            f"the noise of {count:,} images, which is {100 * noise:.2f} points."
+            f"the noise of {count:,} images and this many trials, "
+            f"which is {100 * noise:.2f} points."
         )
 
-    def _jobs(self) -> Iterator["_Trial"]:
-        """The first is the starting point, which may lie outside the space."""
-        space, left, is_first = self.search.space, self.trials_left, not self.results
-        fixed = {
+    def _effective_size(self) -> float:
+        data = self.config.updated(self._fixed).build_data()
+        data.share_data_of(self.data)
+        return effective_size(data.split("val"))
+
+    @property
+    def _fixed(self) -> dict[str, Any]:
+        return {
             "data.val_fraction": self._start.get("data.val_fraction") or _VALIDATION_SHARE,
             "data.test_each_epoch": False,
             "trainer.num_sanity_val_steps": 0,
         }
+
+    def _jobs(self) -> Iterator["_Trial"]:
+        """The first is the starting point, which may lie outside the space."""
+        space, left, is_first = self.search.space, self.trials_left, not self.results
         while left > 0 and (is_first or not self.is_late):
             settings = {name: self._start[name] for name in space}
             if is_first and (parameters := search_space.as_parameters(space, settings)):
                 self._study.enqueue_trial(parameters)
             trial = self._study.ask(self._distributions if not is_first or parameters else {})
             settings |= search_space.as_settings(space, trial.params)
-            job = _Trial(self, self.config.updated(fixed | settings), trial, settings, is_first)
+            job = _Trial(
+                self, self.config.updated(self._fixed | settings), trial, settings, is_first
+            )
             self._check(job.data)
             yield job
             left, is_first = left - 1, False

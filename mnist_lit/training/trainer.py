@@ -13,7 +13,6 @@ from mnist_lit import trainer_loop
 from mnist_lit.config.config import Config
 from mnist_lit.config.errors import shortened
 from mnist_lit.core.errors import require
-from mnist_lit.models.classifier import Classifier
 from mnist_lit.runs import folder
 from mnist_lit.runs.checkpoints import SafeCheckpointIO
 from mnist_lit.runs.trust import as_list
@@ -23,7 +22,6 @@ from mnist_lit.training.progress import Bar
 
 def make_trainer(
     config: Config,
-    model: Classifier,
     run_dir: Path | None,
     ours: Sequence[Callback] = (),
     has_bar: bool = True,
@@ -69,7 +67,6 @@ def make_trainer(
         "callbacks": [
             *callbacks,
             *([Bar()] if has_bar and not has_own_bar else []),
-            *model.own_callbacks(),
         ],
         "logger": logger,
         "plugins": [*plugins, SafeCheckpointIO(may_delete)],

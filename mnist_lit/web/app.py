@@ -73,4 +73,5 @@ def _answer(predictor: Predictor, picture: bytes) -> dict[str, Any]:
         if not note
     ]
     confidence = None if note else float(prediction.confidences[0])
-    return {"label": label, "confidence": confidence, "note": note, "characters": characters}
+    answer = {"label": label, "confidence": confidence, "note": note, "characters": characters}
+    return {**answer, "unfamiliar": prediction.unfamiliar[0]}

@@ -58,7 +58,7 @@ def test_other_data_leaves_the_runs_report_alone(cli, refused, small, tables, tm
     assert "no meaning" in refused("test", version(), "--model.lr=1")
 
 
-def test_compare_declares_a_winner_only_from_several_seeds(cli, refused, small):
+def test_compare_declares_a_winner_only_beyond_the_noise(cli, refused, small):
     cli("fit", *small, "--seeds=3")
     cli("fit", *small, "--seeds=3", "--model.lr=0.001")
     cli("fit", *small, "--seeds=3", "--seed_everything=3")
@@ -71,7 +71,7 @@ def test_compare_declares_a_winner_only_from_several_seeds(cli, refused, small):
     assert "not comparable" in other_rows
     assert "model.lr" in out
     assert "model.momentum" not in out
-    assert (
-        "inconclusive: one seed" in cli("compare", version(0) / "seed_0", version(1) / "seed_0")[0]
-    )
+    first = version(0) / "seed_0"
+    assert "far beyond" in cli("compare", first, version(1) / "seed_0")[0]
+    assert "inconclusive" in cli("compare", first, version(0) / "seed_1")[0]
     assert "no report.json" in refused("compare", version(0), ".")

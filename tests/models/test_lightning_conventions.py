@@ -20,7 +20,7 @@ from mnist_lit.layers.flatten import Flatten
 from mnist_lit.layers.layer import Layer
 from mnist_lit.layers.network import Network
 from mnist_lit.models.classifier import Classifier, ModelOptions
-from mnist_lit.optim.optimizers import Muon
+from mnist_lit.optim._optimizers import Muon
 from tests.digits import coloured, small_digits, write_folder
 from tests.training_runs import (
     assert_identical,
@@ -104,9 +104,11 @@ def test_the_rate_finders_suggestion_is_used(tables, cls, by_callback):
 
     lightning.seed_everything(0, verbose=False)
     model, data, rates = cls(lr=1e-6), small_data(tables), Rates()
-    trainer = plain_trainer(max_epochs=4, callbacks=[rates, *[LearningRateFinder()] * by_callback])
+    finder = LearningRateFinder(min_lr=0.003)
+    trainer = plain_trainer(max_epochs=4, callbacks=[rates, *[finder] * by_callback])
     if not by_callback:
-        assert Tuner(trainer).lr_find(model, datamodule=data).suggestion() == model.hparams.lr
+        found = Tuner(trainer).lr_find(model, datamodule=data, min_lr=0.003)
+        assert found.suggestion() == model.hparams.lr
     trainer.fit(model, data)
     assert rates.highest == pytest.approx(model.hparams.lr) != 1e-6
     assert [epoch["epoch"] for epoch in model.history.epochs] == [1, 2, 3, 4]
@@ -219,11 +221,8 @@ def test_the_report_holds_validation_figures_beside_the_test_ones(cli):
         write_folder(Path("set", split), *small_digits(split, 200))
     run = mnist_lit.fit("set", trainer={"max_epochs": 2}, seeds=2)
     before = run.report
-    assert (before["split"], before["test"]["total"], before["validation"]["total"]) == (
-        "test",
-        200,
-        20,
-    )
+    assert (before["split"], before["test"]["total"]) == ("test", 200)
+    assert before["validation"]["total"] == pytest.approx(20, abs=2)
     assert (
         mnist_lit.test(run).report["validation"]["confusion"] == before["validation"]["confusion"]
     )

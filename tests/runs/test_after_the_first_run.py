@@ -44,7 +44,8 @@ def test_folds_answer_each_row_once_and_resume(cli, crash, small, tables):
         )
 
 
-def test_a_folds_rows_choose_nothing_for_its_model(cli, small):
+def test_a_folds_rows_choose_nothing_for_its_model(cli, small, monkeypatch):
+    monkeypatch.setattr(FilesDataModule, "finds_related", False)  # Changed rows would change folds.
     pixels, labels = small_digits("train", 1000)
     aside = FilesDataModule(write_table(Path("t.csv"), pixels, labels), fold=(0, 3)).indices[
         "held_out"

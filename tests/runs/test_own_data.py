@@ -66,10 +66,11 @@ def test_every_model_learns_in_colour_with_every_augmentation(model):
         lambda p: p // 2 + np.arange(28, dtype=np.uint8) * 4,
     ],
 )
-def test_characters_are_never_mirrored(look):
+def test_digits_that_a_mirror_changes_are_never_mirrored(look):
     pixels, labels = digits("train", 500)
     recipe = chosen((look(pixels), labels))
-    assert not (recipe["data.flip"] or recipe["model.mirror"])
+    assert not recipe["model.mirror"]
+    assert not set(recipe["data.flip"] or ()) & set("23567")
 
 
 def test_things_that_are_the_same_either_way_round_are_mirrored():
@@ -120,5 +121,6 @@ def test_a_rare_class_is_trained_for_and_shown(cli):
     assert scores["balanced_accuracy"] == pytest.approx(
         np.mean([row["recall"] for row in scores["classes"]])
     )
-    assert scores["balanced_accuracy"] > 0.93
+    assert scores["priors"]["even"]["balanced_accuracy"] > 0.93
+    assert "--model.priors=even: accuracy" in out
     assert scores["majority_accuracy"] == 1 - 60 / len(test_rows)

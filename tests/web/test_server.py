@@ -76,7 +76,7 @@ def test_bad_requests_get_their_cause(port):
     picture = png(np.zeros((9, 9), np.uint8))
     assert post(port, picture) == (
         200,
-        {"label": None, "confidence": None, "note": "blank", "characters": []},
+        {"label": None, "confidence": None, "note": "blank", "characters": [], "unfamiliar": None},
     )
     for (status, answer), expected, cause in (
         (post(port, b"no picture"), 415, "no PNG"),

@@ -22,7 +22,7 @@ from mnist_lit.fast.compiled.thread_tuner import ThreadTuner
 from mnist_lit.fast.compiled.trace import Trace
 from mnist_lit.fast.engine import Eager, Steps
 from mnist_lit.formats.image_set import to_unit
-from mnist_lit.optim.optimizers import FusedOptimizer
+from mnist_lit.optim._optimizers import FusedOptimizer
 
 # Work is counted in weights times rows.
 _LEAST_WORK_A_THREAD, _MOST_WORK_A_CALL = 150_000, 2**31

@@ -1,7 +1,9 @@
-"""SGD, AdamW and Muon, with an entry that skips `step`'s overhead.
+"""SGD, AdamW and Muon, with an entry that skips the 20 µs that torch.optim adds to a step.
 
 `step` and the eager engines go through `updater`, which calls PyTorch's own fused kernels. Those
 cannot be compiled, so `rule` spells the same update out for one weight.
+
+The file is private so that LightningCLI's `--optimizer=SGD` means only torch's class.
 """
 
 from abc import ABC, abstractmethod
@@ -81,7 +83,7 @@ class SGD(FusedOptimizer):
     def updater(self, parameters: list[Tensor]) -> Update:
         group, weights = self.param_groups[0], [p.detach() for p in parameters]
         momentum, weight_decay = group["momentum"], group["weight_decay"]
-        if not (momentum or weight_decay or weights[0].is_cuda):  # It wakes no threads for a bias.
+        if not (momentum or weight_decay or weights[0].is_cuda):  # No threads for small tensors.
             return lambda gradients, lr: torch._foreach_add_(weights, gradients, alpha=-float(lr))
         momentum_buffers = self.buffers(parameters)[0] if momentum else []
         return lambda gradients, lr: torch._fused_sgd_(
