@@ -102,7 +102,7 @@ def test_a_column_names_groups(cli, name, flags):
     table.insert(1, name, [f"p{n}" for n in groups])
     table.to_csv("t.csv", index=False)
     _, err = cli("fit", "t.csv", *QUICK, *flags, "--trainer.max_epochs=1")
-    assert f"60 groups by {name}" in err
+    assert f"60 groups by column {name}" in err
     assert not parted(data_of("t.csv", *flags), groups)
     assert mnist_lit.test(version()).report["validation"] == report()["validation"]
 
