@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from mnist_lit.models.convnet import ManualConvNet as ManualConvNet
     from mnist_lit.models.mlp import MLP as MLP
     from mnist_lit.models.mlp import ManualMLP as ManualMLP
+    from mnist_lit.models.pretrained import Pretrained as Pretrained
     from mnist_lit.runs.run import Run as Run
     from mnist_lit.web.server import serve as serve
 
@@ -42,6 +43,7 @@ _MODULES = {
     "MNISTDataModule": "data.idx_modules",
     "ManualConvNet": "models.convnet",
     "ManualMLP": "models.mlp",
+    "Pretrained": "models.pretrained",
     "Run": "runs.run",
     "UserError": "core.errors",
     "audit": "api.audit",

@@ -7,6 +7,7 @@ import pytest
 import torch
 from hypothesis import settings
 
+import tests.hub  # noqa: F401  It must come before anything reads the environment.
 from mnist_lit.cli.main import main
 from mnist_lit.training.progress import EpochLines
 from tests.digits import small_digits, write_table

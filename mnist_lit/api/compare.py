@@ -15,7 +15,8 @@ from mnist_lit.runs.settings import differences, flatten
 
 Report = Any  # As stored, by any release.
 # The sd of a recipe's error rate over seeds, as a share of it. The presets have 0.02 to 0.18.
-_SEED_SPREAD = 0.2
+# Even weak models on small sets stay under 3 points.
+_SEED_SPREAD, _MOST_SPREAD = 0.2, 0.03
 
 
 def compare(*runs: str | os.PathLike[str]) -> str:
@@ -74,7 +75,10 @@ def _verdict(first: Report, second: Report) -> str:
     if min(len(before), len(after)) < 2:
         total, errors = first[first["split"]]["total"], [1 - mean(before), 1 - mean(after)]
         noise = math.sqrt(
-            sum((e * (1 - e) + 1 / total) / total + (_SEED_SPREAD * e) ** 2 for e in errors)
+            sum(
+                (e * (1 - e) + 1 / total) / total + min(_SEED_SPREAD * e, _MOST_SPREAD) ** 2
+                for e in errors
+            )
         )
         if abs(errors[0] - errors[1]) < 3 * noise:
             return f"{difference}, inconclusive: one seed may be luck. Fit with --seeds 5."

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from mnist_lit.core.errors import needing_extra, require
 from mnist_lit.core.output import checked_output, write_output
 from mnist_lit.formats.image_set import to_unit
-from mnist_lit.inference.exported import FORMAT, HAS_UNFAMILIAR, Exported
+from mnist_lit.inference.exported import FORMAT, Exported
 from mnist_lit.runs.loading import Ensemble, load_runs
 from mnist_lit.runs.run import Run
 from mnist_lit.training.process import restoring_global_state
@@ -74,9 +74,6 @@ def _to_onnx(ensemble: Ensemble) -> tuple[bytes, float]:
         )
     assert program is not None
     model = program.model_proto
-    if model.graph.output[1:]:
-        model.graph.doc_string = HAS_UNFAMILIAR
-        del model.graph.output[1:]
     for node in model.graph.node:  # Stack traces, which name folders on this machine.
         del node.metadata_props[:]
     metadata = {

@@ -34,6 +34,7 @@ def fit_help() -> str:
         "Presets": {name: describe(name) for name in PRESETS},
         "MLP and ManualMLP": _options("model", mnist_lit.MLP),
         "ConvNet and ManualConvNet": _options("model", mnist_lit.ConvNet),
+        "Pretrained": _options("model", mnist_lit.Pretrained),
         "Every model": _options("model", mnist_lit.Classifier),
         "Every data module": _options("data", ImageDataModule),
         "DATA, FilesDataModule and CSVDataModule": _options("data", mnist_lit.FilesDataModule),

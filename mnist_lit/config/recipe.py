@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from mnist_lit.backbones.backbone import LARGEST_SIDE
+from mnist_lit.backbones.files import DEFAULT
 from mnist_lit.config.config import Config
 from mnist_lit.core.text import quoted
 from mnist_lit.data.augmentation import AUGMENTATIONS
@@ -12,8 +14,9 @@ from mnist_lit.data.base import ImageDataModule
 from mnist_lit.formats.labels import is_uneven
 
 Recipe = dict[str, Any]  # Settings by the names of their flags.
-_SMALL = 5000  # Images. Under this, several small models beat one large one.
+SMALL = 5000  # Images. Under this, several small models beat one large one.
 _IMAGES_TO_CHOOSE_BY = 500  # The rate ends at 0, so fewer pick a better epoch only by luck.
+_MOST_AT_FULL_SIDE = 3000  # Pictures. The backbone takes about three minutes for them on two cores.
 _AUDIT_LENGTH = 0.2  # Of the usual one, for each fold. Longer training learns wrong labels too.
 
 
@@ -22,7 +25,7 @@ def choose_recipe(
 ) -> Recipe:
     image_format, counts = data.image_format, np.bincount(data.dataset.labels.codes)
     size, side = len(data.indices["train"]), math.sqrt(image_format.height * image_format.width)
-    is_ink, is_small = image_format.style.kind == "ink", size < _SMALL
+    is_ink, is_small = image_format.style.kind == "ink", size < SMALL
 
     # The images that a model sees grow slowly with the data, and shrink with their size.
     seen = (
@@ -64,6 +67,30 @@ def choose_recipe(
     return recipe | _network(side, is_ink or is_small) if is_convolutional else recipe
 
 
+def backbone_recipe(data: ImageDataModule, config: Config) -> Recipe:
+    size, counts = len(data.indices["train"]), np.bincount(data.dataset.labels.codes)
+    recipe: Recipe = {
+        "data.batch_size": 32 if size < SMALL or not config["model.frozen"] else 128,
+        "data.balance": is_uneven(counts.tolist()),
+        "data.choose_epoch": len(data.split("val")) >= _IMAGES_TO_CHOOSE_BY,
+        "model.lr": 0.002,
+        "model.weight_decay": 1.0 if config["model.frozen"] else 0.05,
+        "model.label_smoothing": 0.1,
+        "trainer.max_epochs": max(10, min(20_000 // size, 40)) if config["model.frozen"] else 4,
+    }
+    if config.init_from:
+        return recipe
+    recipe["model.hidden"] = [512]
+    is_own = config["model.backbone"] != DEFAULT
+    return recipe if is_own else recipe | {"model.side": backbone_side(data)}
+
+
+def backbone_side(data: ImageDataModule) -> int:
+    """Half the side takes a quarter of the time. It goes by the count, so that runs repeat."""
+    is_few = len(data.dataset.train) <= _MOST_AT_FULL_SIDE
+    return LARGEST_SIDE if is_few and data.image_format.preprocessing.shrinks else LARGEST_SIDE // 2
+
+
 def _network(side: float, is_narrow: bool) -> Recipe:
     stages = [[16], [32], [64, 64]] if is_narrow else [[32], [32, 96], [96, 128], [128]]
     return {
@@ -81,7 +108,7 @@ def in_words(config: Config) -> str:
     flips = flat.get("data.flip")
     optimizer = flat.get("optimizer", flat.get("model.optimizer", "")).rpartition(".")[2]
     parts = [
-        f"{flat['model']} {flat.get('model.stages', '')}".strip(),
+        f"{flat['model']} {flat.get('model.stages', flat.get('model.backbone', ''))}".strip(),
         f"{flat['trainer.max_epochs']} epochs of {optimizer} in batches of "
         f"{flat.get('data.batch_size')}",
         f"augmentation by {augmentation}" if augmentation else "no augmentation",

@@ -188,6 +188,9 @@ class ImageDataModule(LightningDataModule, ABC):
 
         return self._groups or dataset.cached("groups", found)
 
+    def group_only_copies(self) -> None:
+        self._groups = Groups(self.dataset.copies, counts_images=False)
+
     def keep_for_training(self, is_kept: Array) -> None:
         """Never hold out these images (N,) of the training source, nor any related to them."""
         self._groups = self.groups.with_trained_on(is_kept)
@@ -344,4 +347,6 @@ class ImageDataModule(LightningDataModule, ABC):
             return Batches(split, batch_size)
         dtype = trainer.lightning_module.dtype
         assert isinstance(dtype, torch.dtype)
+        if inputs_of := getattr(trainer.lightning_module, "inputs_of", None):
+            split = inputs_of(split)
         return Batches(split, batch_size, trainer.global_rank, trainer.world_size, dtype)

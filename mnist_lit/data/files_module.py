@@ -73,6 +73,11 @@ class FilesDataModule(ImageDataModule):
             group_pattern: A regular expression whose match in a picture's path is its group.
         """
         super().__init__(**options)
+        require(
+            (group_column or "").lower() not in ("label", str(label_column).lower())
+            or group_column == "none",
+            "data.group_column cannot be the label: each class would lie on one side of the split.",
+        )
         require(min(image_shape or [1]) > 0, "data.image_shape must be two positive numbers.")
         # From Python, these may also be arrays, DataFrames or data sets.
         self.train: Any = train

@@ -61,12 +61,15 @@ def find_groups(images: ImageSet, copies: Array, pairs: Pairs, named: dict[str, 
     if not named and (sequences := find_sequences(images)) is not None:
         partitions.append(sequences)
         found.append(f"{len(np.unique(sequences)):,} sequences")
-    before = first = connected(partitions) if partitions else np.arange(size)
-    if partitions:  # A few blank images must not tie all groups into one.
-        same = np.column_stack([copies, np.arange(size)])[copies != np.arange(size)]
-        first = _joined(first, np.r_[same, pairs.reported], np.full(size, _LARGEST_SHARE * size))
+    before = connected(partitions) if partitions else np.arange(size)
+    # Among groups even copies have a limit, or a few blank images would tie them all into one.
+    same = np.column_stack([copies, np.arange(size)])[copies != np.arange(size)]
+    most = max(_LARGEST_SHARE * size, 2 * np.bincount(before).max())
+    first = _joined(
+        before if partitions else copies, np.r_[same, pairs.reported], np.full(size, most)
+    )
     limits = np.maximum(_LARGEST_COUNT, _LARGEST_SHARE * np.bincount(codes))[codes]
-    first = _joined(first if partitions else copies, pairs.indices, limits)
+    first = _joined(first, pairs.indices, limits)
     if count := len(np.unique(before)) - len(np.unique(first)):
         found.append(f"{count:,} links between look-alikes")
     return Groups(first, description=", ".join(found))
@@ -75,23 +78,32 @@ def find_groups(images: ImageSet, copies: Array, pairs: Pairs, named: dict[str, 
 def named_groups(images: ImageSet, pattern: str | None, given: Any) -> dict[str, Array]:
     """(N,) values by name: those from Python, a pattern's matches, or a table's columns."""
     if given is not None:
+        require(
+            not isinstance(given, str),
+            "`groups` has a value for each image. A column's name goes in data.group_column.",
+        )
         return {"`groups`": np.asarray(given).ravel()}
     if pattern is None:
         return dict(images.groups)
     require(
         not images.place_kind, f"--data.group_pattern is for paths, and {images.path} has none."
     )
+    root = images.path if images.path.is_dir() else images.path.parent
+    paths = [
+        str(path)
+        .replace("\\", "/")
+        .removeprefix(f"{root.absolute().as_posix()}/")
+        .removeprefix(f"{root.as_posix()}/")
+        for path in images.positions
+    ]
     try:
-        paths = [
-            str(path).replace("\\", "/").removeprefix(f"{images.path.as_posix()}/")
-            for path in images.positions
-        ]
         matches = list(map(re.compile(pattern).search, paths))
     except re.error as error:
         raise UserError(f"--data.group_pattern is no regular expression: {error}.") from error
     if None in matches:
         raise UserError(f"--data.group_pattern does not match {paths[matches.index(None)]}.")
-    return {"--data.group_pattern": np.array([str(m.groups() or m[0]) for m in matches if m])}
+    found = np.array([str(match.groups() or match[0]) for match in matches if match])
+    return {**images.groups, "--data.group_pattern": found}
 
 
 def connected(partitions: list[Array]) -> Array:

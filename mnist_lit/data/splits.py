@@ -1,7 +1,8 @@
 """A split's tensors, and the seeded choice of its images."""
 
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -10,6 +11,9 @@ from torch import Tensor
 
 from mnist_lit.formats.copies import rows_in
 from mnist_lit.formats.image_set import Array, ImageSet, Scale, to_unit
+
+# A class of few groups gives one, though that is more than was asked, up to this share of it.
+_LARGEST_SHARE = 0.35
 
 
 @dataclass(frozen=True)
@@ -20,6 +24,8 @@ class Samples:
     scale: Scale
     labels: Tensor  # (all of the source,)
     indices: Tensor  # (N,) the images that are meant
+    # From indices to what a model takes in place of those pixels, such as a backbone's features.
+    load: Callable[[Tensor], Tensor] | None = field(default=None, kw_only=True)
 
     def __len__(self) -> int:
         return len(self.indices)
@@ -46,9 +52,14 @@ class Samples:
 
     def gather(self) -> tuple[Tensor, Tensor]:
         """Images (N, C, H, W) in 0..1, and labels (N,)."""
-        return to_unit(self.pixels.index_select(0, self.indices), self.scale), self.labels[
-            self.indices
-        ]
+        labels = self.labels[self.indices]
+        if self.load:
+            return self.load(self.indices), labels
+        return to_unit(self.pixels.index_select(0, self.indices), self.scale), labels
+
+
+# A class of few groups gives one, though that is more than was asked, up to this share of it.
+_LARGEST_SHARE = 0.35
 
 
 @dataclass(frozen=True)
@@ -74,15 +85,15 @@ def stratified_split(
     is_free = np.bincount(group, is_kept) == 0 if is_kept is not None else np.ones(len(sizes), bool)
     # Rounding the running total keeps the whole at `fraction` even where classes are tiny.
     wanted = np.diff(np.round(np.cumsum(np.bincount(strata, sizes)) * fraction), prepend=0)
-    is_held_out, owed = np.zeros(len(sizes), bool), 0.0
+    is_held_out = np.zeros(len(sizes), bool)
     for own, share in zip(np.split(by_class, np.cumsum(counts)[:-1]), wanted, strict=True):
-        free = own[is_free[own]][: len(own) - 1]
-        taken = free[np.cumsum(sizes[free]) - sizes[free] / 2 <= share + owed]
-        is_held_out[taken] = True
-        # What large groups leave over or owe is made up in the next class.
-        owed = share + owed - sizes[taken].sum() if sizes[own].max(initial=0) > 1 else 0
-    is_lost = np.bincount(labels, ~is_held_out[group]) == 0
-    is_held_out[group[is_lost[labels]]] = False  # Its images all lay in groups of other classes.
+        fits = sizes[own] <= max(2 * share, _LARGEST_SHARE * sizes[own].sum())
+        free = own[is_free[own] & fits][: len(own) - 1]
+        count = np.count_nonzero(np.cumsum(sizes[free]) - sizes[free] / 2 <= share)
+        is_held_out[free[: max(count, int(share > 0))]] = True
+    if counts_images:  # A class's images may all lie in groups of other classes.
+        is_lost = np.bincount(labels, ~is_held_out[group]) == 0
+        is_held_out[group[is_lost[labels]]] = False
     return is_held_out[group]
 
 

@@ -1,6 +1,6 @@
 """Find images that occur more than once."""
 
-import zlib
+import hashlib
 
 import numpy as np
 
@@ -23,16 +23,16 @@ def rows_in(known: tuple[Array, Scale], others: tuple[Array, Scale]) -> Array:
 
 
 def content_digests(pixels: Array) -> Array:
-    """(N,) int32 that can be stored: the same in any process, and on any scale of the pixels."""
-    digests: list[int] = []
+    """(N,) int64 that can be stored: the same in any process, and on any scale of the pixels."""
+    digests: list[bytes] = []
     for block in in_blocks(pixels):
         flat = block.reshape(len(block), -1)
         # Whether each value rises or falls to the next does not depend on the scale.
         steps = np.hstack(
             [np.packbits(flat[:, 1:] > flat[:, :-1], 1), np.packbits(flat[:, 1:] < flat[:, :-1], 1)]
         )
-        digests += map(zlib.crc32, steps)
-    return np.array(digests, np.uint32).view(np.int32)
+        digests += (hashlib.sha256(row).digest()[:8] for row in steps)
+    return np.frombuffer(b"".join(digests), "<i8").copy()
 
 
 def _digests(pixels: Array, scale: Scale | None = None) -> Array:

@@ -17,6 +17,8 @@ _SIDE = 8
 _LEAF, _TREES = 128, 3
 _ALL_PAIRS = 4096  # Up to so many images, every pair is compared.
 _NEIGHBOUR = 12  # The distance to this neighbour says how crowded an image's surroundings are.
+# Of an image with many copies, that neighbour is a copy too. So a share of a further one counts.
+_FAR_NEIGHBOUR, _FAR_SHARE = 64, 0.4
 # Shares of that distance. Under the first, a pair is reported: recompressed and resized photos give
 # under 0.15, and one MNIST digit in a thousand has a neighbour so close. Under the second, it is
 # kept on one side of a split, where a false pair does no harm.
@@ -87,8 +89,10 @@ def _close_pairs(small: Array) -> tuple[Array, Array, Array, Array]:
         ]:
             a, b = even[batch], odd[batch]
             similarity = a @ a.swapaxes(1, 2) + np.abs(b @ b.swapaxes(1, 2))  # (leaves, n, n)
-            rank = min(_NEIGHBOUR, batch.shape[1] // 2) + 1  # The nearest is the image itself.
-            near = _distance(np.sort(similarity, axis=2)[..., -rank])
+            # The nearest is the image itself.
+            ranks = [-min(n, batch.shape[1] // 2) - 1 for n in (_NEIGHBOUR, _FAR_NEIGHBOUR)]
+            ranked = _distance(np.sort(similarity, axis=2)[..., ranks])
+            near = np.maximum(ranked[..., 0], _FAR_SHARE * ranked[..., 1])
             spacing[batch] = np.minimum(spacing[batch], near)
             least = 1 - np.maximum(RELATED * near, _SAME) ** 2 / 2
             leaf, i, j = np.unravel_index(

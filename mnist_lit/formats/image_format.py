@@ -96,6 +96,12 @@ class ImageFormat:
         method: Method = "characters" if centre else "resize"
         return replace(self, preprocessing=replace(self.preprocessing, method=method))
 
+    def at_side(self, side: int) -> Self:
+        """For a backbone, which can use the detail that shrinking the pictures has lost."""
+        if not (self.preprocessing.shrinks and self.preprocessing.method == "resize"):
+            return self
+        return replace(self, height=side, width=side)
+
     @property
     def size(self) -> tuple[int, int]:
         return self.height, self.width

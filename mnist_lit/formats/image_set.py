@@ -38,9 +38,7 @@ class ImageSet:
     place_kind: str = "index"
     arrangement: Arrangement = field(default_factory=Arrangement)
     ids: tuple[str, Array] | None = None  # A table's own id column: its name, and (N,) cells.
-    groups: dict[str, Array] = field(
-        default_factory=dict
-    )  # (N,) cells of columns such as patient_id
+    groups: dict[str, Array] = field(default_factory=dict)  # (N,) cells, such as of patient_id
     pictures: Array | None = None  # (N,) the path or the content of each, if they are pictures
     picture_format: "ImageFormat | None" = None  # How those became `pixels`.
 
@@ -57,6 +55,11 @@ class ImageSet:
             groups={name: cells[rows] for name, cells in self.groups.items()},
             pictures=None if self.pictures is None else self.pictures[rows],
         )
+
+    @cached_property
+    def derived(self) -> dict[Any, Any]:
+        """What has been computed from these images, such as a backbone's features."""
+        return {}
 
     @cached_property
     def row_ranges(self) -> tuple[Array, Array]:

@@ -1,6 +1,6 @@
 """How a picture becomes a model's input. It is decided once, from the training data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, Self
 
 import numpy as np
@@ -36,6 +36,8 @@ class Preprocessing:
     transposes: bool = False  # The training pictures were transposed, so later ones are too.
     # Checkpoint formats 1 and 2 cropped to the middle, and scaled each deep picture on its own.
     legacy: bool = False
+    # The training pictures are far larger than the images that they became.
+    shrinks: bool = field(default=False, compare=False)
 
     @classmethod
     def of(

@@ -40,7 +40,8 @@ def find_sequences(images: ImageSet) -> Array | None:
     if (first := share_close(1)) < _IN_SEQUENCE:
         return None
     starts = np.r_[True, classes[1:] != classes[:-1]]
-    if (named := _starts_by_name(images, order, starts)) is None:
+    if (cuts := _starts_by_name(images, order, starts)) is None:
+        # A sequence is about as long as the lag at which four fifths of the likeness are gone.
         lags = (2**power for power in range(1, 20) if 2**power < len(order))
         length = next((lag for lag in lags if share_close(lag) - _CHANCE < 0.2 * first), len(order))
         across = np.full(len(order), -1.0)  # Before each image, the closest pair that a cut parts.
@@ -48,8 +49,8 @@ def find_sequences(images: ImageSet) -> Array | None:
             for offset in range(1, lag + 1):
                 parted = across[offset : len(order) - lag + offset]
                 np.fmax(parted, similarity(lag), out=parted)
-        named = _cut(starts, across, length)
-    (sequences := np.empty(len(order), np.int64))[order] = named.cumsum()
+        cuts = _cut(starts, across, length)
+    (sequences := np.empty(len(order), np.int64))[order] = cuts.cumsum()
     return sequences
 
 
@@ -65,7 +66,10 @@ def _starts_by_name(images: ImageSet, order: Array, class_starts: Array) -> Arra
 
 
 def _cut(class_starts: Array, across: Array, length: int) -> Array:
-    """Cut each class at its largest changes, into pieces of several sequences."""
+    """Cut each class at its largest changes, into pieces of about four sequences.
+
+    A cut may miss a sequence's end, so cuts are few. Five pieces still allow five folds.
+    """
     starts, edges = class_starts.copy(), np.r_[np.flatnonzero(class_starts), len(across)]
     for low, high in zip(edges[:-1].tolist(), edges[1:].tolist(), strict=True):
         gap = max(1, min(length, (high - low) // 10))

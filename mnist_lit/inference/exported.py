@@ -11,10 +11,6 @@ from mnist_lit.formats.image_set import Array
 from mnist_lit.inference.predictor import Predictor
 
 FORMAT = 2
-# The graph computes `unfamiliar`, but has one output, as programs that run it expect. Protobuf
-# merges what is appended: these bytes are ModelProto(graph={output: [{name: "unfamiliar"}]}).
-_SECOND_OUTPUT = b"\x3a\x0e\x62\x0c\x0a\x0aunfamiliar"
-HAS_UNFAMILIAR = "mnist_lit computes unfamiliar"  # In the graph's doc string.
 
 
 class Exported(Predictor):
@@ -25,7 +21,6 @@ class Exported(Predictor):
         name = source if isinstance(source, Path) else "the model"
         # From bytes, so that the model cannot name other files to be read.
         content = source.read_bytes() if isinstance(source, Path) else source
-        content += _SECOND_OUTPUT if HAS_UNFAMILIAR.encode() in content else b""
         options = onnxruntime.SessionOptions()
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         try:

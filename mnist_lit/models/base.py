@@ -3,6 +3,7 @@
 import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any, cast
 
 import torch
@@ -36,7 +37,7 @@ class ImageModel(LightningModule, ABC):
         self._format: ImageFormat | None = None
         self.temperature: float | None = None  # Fitted after training. It divides the logits.
         self.offsets: Tensor | None = None  # (classes,) added to them, for the class frequencies
-        self.class_counts: list[int] | None = None  # In the training split.
+        self.prior_shift: Tensor | None = None  # (classes,) from even classes to uneven ones
         self.familiarity: Familiarity | None = None
         self.history = History()
         self.seed = 0  # Of dropout: `fixed_seed`, or else the global seed when `fit` starts.
@@ -155,6 +156,24 @@ class ImageModel(LightningModule, ABC):
                 format_of_loader(loader, transfer, self._num_classes, self._image_shape)
             )
 
+    # What a model with a backbone does in its own way.
+
+    @property
+    def input_format(self) -> ImageFormat:
+        """The one in which `predict` and ONNX take images."""
+        return self.image_format
+
+    @property
+    def encoder(self) -> nn.Module | None:
+        """Fixed first layers that models share. `forward` also takes their output."""
+        return None
+
+    def inputs_of(self, samples: Samples) -> Samples:
+        return samples
+
+    def use_stored_backbone(self, folder: Path | None) -> None:
+        pass
+
     # Evaluation.
 
     def evaluate(self, images: Tensor) -> Tensor:
@@ -184,7 +203,7 @@ class ImageModel(LightningModule, ABC):
     @torch.no_grad()
     def _over(self, samples: Samples, function: Callable[[Tensor], Tensor]) -> Tensor:
         modes = {module: module.training for module in self.modules()}
-        like = next(self.parameters())
+        like, samples = next(self.parameters()), self.inputs_of(samples)
         self.eval()
         results = [
             function(samples.only(part).gather()[0].to(like)).float().cpu()

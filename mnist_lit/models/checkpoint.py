@@ -60,12 +60,12 @@ def load(model: "ImageModel", checkpoint: dict[str, Any]) -> None:
 
 def calibration_of(model: "ImageModel") -> dict[str, Any]:
     """What is fitted after training."""
-    own = {name: getattr(model, name) for name in ("temperature", "offsets", "class_counts")}
+    own = {name: getattr(model, name) for name in ("temperature", "offsets", "prior_shift")}
     return {**own, "familiarity": model.familiarity and vars(model.familiarity)}
 
 
 def load_calibration(model: "ImageModel", state: dict[str, Any]) -> None:
-    for name in ("temperature", "offsets", "class_counts"):
+    for name in ("temperature", "offsets", "prior_shift"):
         setattr(model, name, state[name])
     model.familiarity = state["familiarity"] and Familiarity(**state["familiarity"])
 
@@ -93,7 +93,7 @@ def migrated(checkpoint: Any, name: str = "the checkpoint") -> dict[str, Any]:
                     part["stopped"] and bool(trainer.get("max_time")) and not has_stopper
                 )
     if state["format"] == 2:
-        state.update(format=3, offsets=None, class_counts=None, familiarity=None)
+        state.update(format=3, offsets=None, prior_shift=None, familiarity=None)
     return checkpoint  # type: ignore[no-any-return]
 
 

@@ -6,6 +6,7 @@ from typing import Literal, TypedDict, get_args
 from lightning.pytorch import Callback
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor
+from torch.optim import Optimizer
 
 from mnist_lit.core.errors import require
 from mnist_lit.data.batches import Batch
@@ -119,17 +120,18 @@ class Classifier(ImageModel):
         return self.evaluate(batch if isinstance(batch, Tensor) else batch[0]).softmax(1)
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
-        h, parameters, trainer = self.hparams, list(self.parameters()), self.trainer
-        lr = h["lr"] or default_lr(h["optimizer"])
-        optimizer: SGD | AdamW
-        if h["optimizer"] == "sgd":
-            optimizer = SGD(parameters, lr, h["momentum"], h["nesterov"], h["weight_decay"])
-        else:
-            kind = AdamW if h["optimizer"] == "adamw" else Muon
-            optimizer = kind(parameters, lr, (h["momentum"], h["beta2"]), h["weight_decay"])
+        h, trainer = self.hparams, self.trainer
+        optimizer = self.build_optimizer(h["lr"] or default_lr(h["optimizer"]))
         steps = math.inf if h["schedule"] == "constant" else trainer.estimated_stepping_batches
         schedule = Schedule(optimizer, h["schedule"], h["warmup"], steps, trainer.global_step)
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
+
+    def build_optimizer(self, lr: float) -> Optimizer:
+        h, parameters = self.hparams, list(self.parameters())
+        if h["optimizer"] == "sgd":
+            return SGD(parameters, lr, h["momentum"], h["nesterov"], h["weight_decay"])
+        kind = AdamW if h["optimizer"] == "adamw" else Muon
+        return kind(parameters, lr, (h["momentum"], h["beta2"]), h["weight_decay"])
 
     def own_callbacks(self) -> list[Callback]:
         return [self.history, *([FastPath()] if self.hparams["fast_path"] else []), StepSetup()]

@@ -26,6 +26,7 @@ class Schedule(LRScheduler):
             "Set trainer.max_epochs or trainer.max_steps, or use --model.schedule=constant.",
         )
         self.peak: float = optimizer.param_groups[0]["lr"]
+        self.shares = [group["lr"] / self.peak for group in optimizer.param_groups]
         self.shape, self.warmup, self.steps = shape, warmup, steps
         # LRScheduler's own __init__ would wrap the optimizer's step, to warn of their order.
         self.optimizer, self.factor = optimizer, 1.0
@@ -75,5 +76,7 @@ class Schedule(LRScheduler):
 
     def _go_to(self, step: int) -> None:
         self.last_epoch = step  # PyTorch's name for the step.
-        self.optimizer.param_groups[0]["lr"] = rate = self.rate(step)
-        self._last_lr = [rate]
+        rate = self.rate(step)
+        self._last_lr = [rate * share for share in self.shares]
+        for group, own in zip(self.optimizer.param_groups, self._last_lr, strict=False):
+            group["lr"] = own

@@ -77,6 +77,7 @@ class Audit:
         scores[is_alone] = 0
         likely = _likely_wrong(evaluation, ~is_alone)
         near = np.full(len(labels), -1)
+        # Each of a pair points to the other. The closest pairs are written last, and so stay.
         near[near_pairs[::-1].ravel()] = near_pairs[::-1, ::-1].ravel()
         # A first copy points to its last, so that every row of a group names another.
         last = np.zeros_like(copies)
@@ -97,10 +98,12 @@ class Audit:
                 problems[CONFLICT if is_mixed[n] else COPY] = source.place(twin[n])
             elif near[n] >= 0:
                 problems[NEAR] = source.place(near[n])
-            if in_test and in_test[1][n] >= 0:
-                problems[LEAK] = in_test[0].place(in_test[1][n])
-            elif in_test and in_test[2][n] >= 0:
-                problems[NEAR_LEAK] = in_test[0].place(in_test[2][n])
+            if in_test:
+                test, same, alike = in_test
+                if same[n] >= 0:
+                    problems[LEAK] = test.place(same[n])
+                elif alike[n] >= 0:
+                    problems[NEAR_LEAK] = test.place(alike[n])
             for problem, remark in problems.items():
                 found[problem].append((n, remark))
             rows.append(

@@ -69,7 +69,8 @@ class Report:
         for split, evaluation in self.evaluations.items():
             scaled = evaluation.log_probabilities / temperature
             scaled -= np.logaddexp.reduce(scaled, axis=1, keepdims=True)
-            evaluations[split] = replace(evaluation, log_probabilities=scaled)
+            shift = None if evaluation.prior_shift is None else evaluation.prior_shift / temperature
+            evaluations[split] = replace(evaluation, log_probabilities=scaled, prior_shift=shift)
         return replace(
             self, evaluations=evaluations, metadata={**self.metadata, "temperature": temperature}
         )

@@ -8,7 +8,6 @@ import torch
 from torchmetrics.functional.classification import binary_auroc, binary_calibration_error
 
 from mnist_lit.formats.image_set import Array, ImageSet, Scale
-from mnist_lit.formats.labels import is_uneven
 from mnist_lit.report.schema import Scores
 from mnist_lit.report.statistics import wilson_interval
 
@@ -30,7 +29,8 @@ class Evaluation:
     pixels: Array  # (all of `source`, C, H, W), upright
     scale: Scale
     priors: str  # The class frequencies that the probabilities are for: "data" or "even".
-    class_counts: list[int] | None  # In the training split.
+    prior_shift: Array | None  # (classes,) from even classes to the training data's, if uneven
+    groups: Array | None = None  # (all of `source`,) the same for related images
 
     @cached_property
     def predicted(self) -> Array:
@@ -51,6 +51,7 @@ def score(evaluation: Evaluation) -> Scores:
     if len(names) <= _LARGEST_MATRIX:
         pairs = np.bincount(labels * len(names) + predicted, minlength=len(names) ** 2)
         confusion = pairs.reshape(len(names), -1).tolist()
+    worth = _design_effect(evaluation, is_right)
     # torchmetrics would give a confidence of exactly 1 a sixteenth bin.
     confidence = torch.from_numpy(evaluation.confidence).clamp(max=1 - 1e-7)
     error = binary_calibration_error(confidence, torch.tensor(is_right), _BINS, validate_args=False)
@@ -59,7 +60,7 @@ def score(evaluation: Evaluation) -> Scores:
         "loss": brief["loss"],
         "correct": (correct := int(right.sum())),
         "total": total,
-        "interval": wilson_interval(correct, total),
+        "interval": wilson_interval(correct / worth, total / worth),
         "balanced_accuracy": float(np.mean(right[support > 0] / support[support > 0])),
         "majority_accuracy": float(support.max() / total),
         "auc": _mean_auc(evaluation, np.flatnonzero(support)),
@@ -84,6 +85,19 @@ def score(evaluation: Evaluation) -> Scores:
     }
 
 
+def _design_effect(evaluation: Evaluation, is_right: Array) -> float:
+    """How many images are worth one. Related images tend to be right or wrong together."""
+    if evaluation.groups is None:
+        return 1
+    group = np.unique(evaluation.groups[evaluation.indices], return_inverse=True)[1]
+    sizes, errors = np.bincount(group), is_right - is_right.mean()
+    most = float(sizes @ sizes / sizes.sum())
+    if len(sizes) < 2 or not errors.any():
+        return most
+    between = np.square(np.bincount(group, errors)).sum() * len(sizes) / (len(sizes) - 1)
+    return float(np.clip(between / (errors @ errors), 1, most))
+
+
 def brief_score(evaluation: Evaluation) -> dict[str, float]:
     labels = evaluation.labels
     return {
@@ -96,16 +110,13 @@ def brief_score(evaluation: Evaluation) -> dict[str, float]:
 
 def _under_each_prior(evaluation: Evaluation) -> dict[str, dict[str, float]] | None:
     """The trade between accuracy and balanced accuracy, where the training classes are uneven."""
-    if evaluation.class_counts is None or not is_uneven(evaluation.class_counts):
+    if (shift := evaluation.prior_shift) is None:
         return None
-    labels, log_counts = (
-        evaluation.labels,
-        np.log(np.maximum(evaluation.class_counts, 1), dtype=np.float32),
-    )
+    labels = evaluation.labels
     figures, support = {}, np.bincount(labels)
     for priors in ("data", "even"):
         way = (evaluation.priors == "even") - (priors == "even")
-        is_right = (evaluation.log_probabilities + way * log_counts).argmax(1) == labels
+        is_right = (evaluation.log_probabilities + way * shift).argmax(1) == labels
         recalls = np.bincount(labels, is_right)[support > 0] / support[support > 0]
         figures[priors] = {
             "accuracy": float(is_right.mean()),

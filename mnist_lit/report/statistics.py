@@ -9,7 +9,7 @@ import numpy as np
 _Z = NormalDist().inv_cdf(0.975)
 
 
-def wilson_interval(correct: int, total: int) -> tuple[float, float]:
+def wilson_interval(correct: float, total: float) -> tuple[float, float]:
     """The 95% Wilson score interval of a proportion."""
     centre = (correct + _Z**2 / 2) / (total + _Z**2)
     half = _Z * math.sqrt(correct * (total - correct) / total + _Z**2 / 4) / (total + _Z**2)

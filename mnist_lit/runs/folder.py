@@ -19,6 +19,7 @@ METRICS = "metrics.csv"
 SEARCH = "search.json"
 TRIALS = "trials.csv"
 ENSEMBLE = "ensemble.json"
+BACKBONE = "backbone"
 JOURNAL = "trials.jsonl"
 LAST = Path("checkpoints/last.ckpt")
 BEST = Path("checkpoints/best.ckpt")

@@ -28,8 +28,8 @@ class Ensemble(Predictor):
     def __init__(self, runs: Sequence[tuple[Sequence[Classifier], float]]) -> None:
         """Each run has its models, and the temperature of their mean."""
         self.runs, self.models = runs, [model for models, _ in runs for model in models]
-        super().__init__(ours := self.models[0].image_format)
-        for other in (model.image_format for model in self.models):
+        super().__init__(ours := self.models[0].input_format)
+        for other in (model.input_format for model in self.models):
             require(
                 (other.shape, other.class_names) == (ours.shape, ours.class_names),
                 "the runs have different image sizes or classes, so they cannot predict together.",
@@ -49,18 +49,23 @@ class Ensemble(Predictor):
     def forward(self, images: Tensor) -> list[Tensor]:
         """The probabilities and, if the first model can tell, which images are unfamiliar."""
         first, unfamiliar, means = self.models[0], [], []
+        encoded: dict[torch.nn.Module | None, Tensor] = {}
         for models, temperature in self.runs:
             each = []
             for model in models:
+                if (encoder := model.encoder) not in encoded:
+                    encoded[encoder] = images if encoder is None else encoder(images)
+                inputs = encoded[encoder].to(model.dtype)
                 if model is first and model.familiarity:
-                    logits, features = model.evaluate_with_features(images.to(model.dtype))
+                    logits, features = model.evaluate_with_features(inputs)
                     unfamiliar.append(model.familiarity.is_unfamiliar(features))
                 else:
-                    logits = model.evaluate(images.to(model.dtype))
+                    logits = model.evaluate(inputs)
                 each.append(logits.float().softmax(1))
             mean = sum(each[1:], each[0]) / len(each)
-            means.append(mean if temperature == 1 else (mean.log() / temperature).softmax(1))
-        return [sum(means[1:], means[0]) / len(means), *unfamiliar]
+            mean = mean if temperature == 1 else (mean.log() / temperature).softmax(1)
+            means.append(mean * (len(models) / len(self.models)))
+        return [sum(means[1:], means[0]), *unfamiliar]
 
 
 def load_runs(runs: "Sequence[Run]") -> Ensemble:
@@ -79,12 +84,14 @@ def load_model(run: "Run") -> Classifier:
     try:
         with torch.random.fork_rng(devices=[]):  # Loading must not move the caller's random state.
             model = cls(**stored_options(run))
+            model.use_stored_backbone(run.backbone)
             model.on_load_checkpoint(checkpoint)
             model.load_state_dict(checkpoint["state_dict"])
     except (KeyError, TypeError, AttributeError, RuntimeError, StopIteration, ValueError) as error:
+        cause = f"\n{error}" if isinstance(error, UserError) else ""
         raise UserError(
             f"{run.chosen_path}: its weights and settings do not make a {cls.__name__}. It is "
-            "damaged, or the class has changed."
+            f"damaged, or the class has changed.{cause}"
         ) from error
     return model.eval()
 

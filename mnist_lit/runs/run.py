@@ -94,6 +94,13 @@ class Run:
             raise UserError(f"{self.path / layout.ENSEMBLE} is damaged.") from error
 
     @property
+    def backbone(self) -> Path | None:
+        """The folder of a pretrained backbone. Seeds and folds share their run's."""
+        own = (self.run_dir or self.path).absolute()
+        folders = [own, *[own.parent] * own.name.startswith(("seed_", "fold_"))]
+        return next((f / layout.BACKBONE for f in folders if (f / layout.BACKBONE).is_dir()), None)
+
+    @property
     def kind(self) -> str | None:
         """For a run of several models, "seeds" or "folds"."""
         return layout.kind_of(self.path)

@@ -19,7 +19,7 @@ from mnist_lit.core.text import quoted
 from mnist_lit.data.fashion import TORCHVISION_FOLDER, whole_set_in
 from mnist_lit.runs import folder
 
-MODEL_CLASSES = ("MLP", "ManualMLP", "ConvNet", "ManualConvNet")
+MODEL_CLASSES = ("MLP", "ManualMLP", "ConvNet", "ManualConvNet", "Pretrained")
 DATA_CLASSES = (
     "MNISTDataModule",
     "FashionMNISTDataModule",

@@ -61,15 +61,13 @@ def read_npz(path: Path, reading: Reading) -> Parts:
         found.pop("all", None)
     parts = Parts()
     for part, arrays in found.items():
-        is_group = {
-            name: naming.means_group(naming.without_split(name)) or name == reading.group_column
-            for name in arrays
-        }
-        groups = {
-            name: arrays.pop(name).ravel()
-            for name in is_group
-            if is_group[name] and len(arrays) > 2
-        }
+        wanted, groups = reading.group_column, dict[str, Array]()
+        for name in list(arrays):
+            bare = naming.without_split(name)
+            is_named = wanted in (name, bare)
+            if (is_named or naming.means_group(bare)) and len(arrays) > 2:
+                values = arrays.pop(name).ravel()
+                groups |= {f"array {bare}": values} if is_named or not wanted else {}
         images = read_arrays(path, *_images_and_labels(path, arrays), reading, " and ".join(arrays))
         parts[part] = replace(images, groups=groups)
     return parts

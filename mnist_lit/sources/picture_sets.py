@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -107,6 +108,12 @@ class _Decoder:
         """The median size, or its proportions at a size that trains quickly."""
         if self.reading.centre:
             return ImageFormat().size
+        height, width = self._median_size
+        factor = _WORKING_SIDE / np.sqrt(height * width) if height * width > _LARGEST_KEPT**2 else 1
+        return max(1, round(height * factor)), max(1, round(width * factor))
+
+    @cached_property
+    def _median_size(self) -> Array:
         sizes = []
         # At random, since every nth file may be the same frame of each sequence.
         order = np.random.default_rng(0).permutation(len(self._pictures))[:_MOST_MEASURED]
@@ -116,9 +123,7 @@ class _Decoder:
                     sizes.append(decoding.size_of(picture))
                 if len(sizes) == 100 and len(set(sizes)) == 1:
                     break
-        height, width = np.median(sizes or [(1, 1)], axis=0).round()
-        factor = _WORKING_SIDE / np.sqrt(height * width) if height * width > _LARGEST_KEPT**2 else 1
-        return max(1, round(height * factor)), max(1, round(width * factor))
+        return np.asarray(np.median(sizes or [(1, 1)], axis=0).round())
 
     def _decode(self, size: tuple[int, int], legacy: bool) -> tuple[Array, bool]:
         """(N, 3, H, W) of the 8-bit pictures, and whether any has colour."""
@@ -185,7 +190,11 @@ class _Decoder:
         preprocessing = Preprocessing.of(
             pixels, own.scale, style, depth, centre, bool(self.resized)
         )
-        return replace(own, style=style, preprocessing=preprocessing)
+        is_resized = 2 * len(self.resized) > len(pixels)
+        shrinks = is_resized and np.prod(self._median_size) > 2 * own.height * own.width
+        return replace(
+            own, style=style, preprocessing=replace(preprocessing, shrinks=bool(shrinks))
+        )
 
     def _preprocess(self, pixels: Array, scale: Scale, own: ImageFormat) -> None:
         """In place, for the pictures that need more than their decoding."""

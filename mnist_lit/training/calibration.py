@@ -4,10 +4,12 @@ import math
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from mnist_lit.data.base import ImageDataModule
 from mnist_lit.data.splits import Samples
+from mnist_lit.formats.labels import is_uneven
 from mnist_lit.models.base import ImageModel
 from mnist_lit.models.familiarity import Familiarity
 from mnist_lit.report.scores import Evaluation
@@ -22,11 +24,11 @@ def calibrate(model: ImageModel, data: ImageDataModule) -> Tensor | None:
     """Set the temperature and the class offsets. Return the validation logits, if there are any."""
     train, validation = data.split("train"), data.split("val")
     classes, wants_even = len(model.image_format.class_names), model.hparams["priors"] == "even"
-    model.class_counts = train.labels[train.indices].bincount(minlength=classes).tolist()
-    # Bayes' rule, from the class frequencies that the model learnt to those that are wanted.
-    log_counts = torch.tensor(model.class_counts).clamp(min=1).log()
-    offsets = (log_counts - log_counts.mean()) * (int(data.balance) - int(wants_even))
+    counts = train.labels[train.indices].bincount(minlength=classes).cpu()
+    # Bayes' rule: what turns logits for even classes into logits for the data's frequencies.
+    shift = (log_counts := counts.clamp(min=1).log()) - log_counts.mean()
     model.temperature, model.offsets = 1.0, None
+    way = int(data.balance) - int(wants_even)  # From the frequencies learnt to those wanted.
     split = validation if len(validation) else train
     step = -(-len(split) // min(_IMAGES, _LOGITS // classes))
     everything = model.logits_of(validation) if len(validation) else None
@@ -35,9 +37,24 @@ def calibrate(model: ImageModel, data: ImageDataModule) -> Tensor | None:
         logits = model.logits_of(sample) if everything is None else everything[::step]
         labels = sample.labels[sample.indices].cpu()
         if everything is not None or (logits.argmax(1) != labels).sum() >= _FEWEST_MISTAKES:
-            model.temperature = best_temperature(logits, labels, wants_even, offsets)
+            own = _measured_shift(logits, labels, shift) if data.balance else (shift, None)
+            model.temperature = best_temperature(logits, labels, wants_even, way * own[0])
+            shift = own[0] * (own[1] or model.temperature) / model.temperature
+    offsets = way * shift
     model.offsets = offsets if offsets.any() else None
+    model.prior_shift = shift if is_uneven(counts.tolist()) else None
     return None if everything is None else everything / model.temperature + offsets
+
+
+def _measured_shift(logits: Tensor, labels: Tensor, shift: Tensor) -> tuple[Tensor, float]:
+    """The share of `shift` with the least loss, and its temperature.
+
+    A model learns a rare class's few images by heart, so on new images it already leans towards
+    the common classes, and the whole shift would be too much.
+    """
+    shifts = [share * shift for share in np.linspace(1, 0, 11).tolist()]
+    fits = [(own, best_temperature(logits, labels, False, own)) for own in shifts]
+    return min(fits, key=lambda fit: float(F.cross_entropy(logits / fit[1] + fit[0], labels)))
 
 
 def ensemble_temperature(validation: Evaluation) -> float:

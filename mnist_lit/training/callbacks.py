@@ -11,10 +11,12 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint, EarlyStopping
 
 from mnist_lit import trainer_loop
+from mnist_lit.backbones import files
 from mnist_lit.data import seeds
 from mnist_lit.data.base import ImageDataModule
 from mnist_lit.data.splits import Samples
 from mnist_lit.formats.labels import is_uneven
+from mnist_lit.models.pretrained import Pretrained
 from mnist_lit.report import REPORT_FILES
 from mnist_lit.runs import folder
 from mnist_lit.runs.settings import write_config
@@ -66,6 +68,17 @@ class RunState(Callback):
                 and callback.state_key in checkpoint["callbacks"]
             ):
                 checkpoint["callbacks"][callback.state_key]["patience"] = callback.patience
+
+
+class BackboneCopy(Callback):
+    """Keep a pretrained backbone in the run folder, so that the run stands alone."""
+
+    def __init__(self, run_dir: Path) -> None:
+        self.target = run_dir / folder.BACKBONE
+
+    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if isinstance(pl_module, Pretrained) and trainer.is_global_zero:
+            files.copy(pl_module.weights.folder, self.target)
 
 
 class BestAndLast(Checkpoint):

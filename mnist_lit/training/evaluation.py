@@ -1,6 +1,7 @@
 """Measure a model, and write its report. `fit` and `test` share this."""
 
 import shlex
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -67,6 +68,9 @@ def evaluate(
         evaluations["validation"] = _evaluation(
             model, validation_logits, data.split("val"), "validation"
         )
+
+    if "validation" in evaluations and (is_fold or not data.has_own_validation):
+        evaluations["validation"] = replace(evaluations["validation"], groups=data.groups.first)
 
     sources = {"train": training and training.dataset.train, "test": data.test_images}
     metadata = {
@@ -137,7 +141,7 @@ def _evaluation(model: Classifier, logits: Tensor | None, split: Split, name: st
         pixels=split.pixels.numpy(),
         scale=split.scale,
         priors=model.hparams["priors"],
-        class_counts=model.class_counts,
+        prior_shift=None if model.prior_shift is None else model.prior_shift.cpu().numpy(),
     )
 
 

@@ -14,7 +14,6 @@ from mnist_lit.core.text import note
 from mnist_lit.data.base import ImageDataModule
 from mnist_lit.formats.copies import content_digests
 from mnist_lit.formats.image_format import ImageFormat
-from mnist_lit.formats.image_set import Array
 from mnist_lit.formats.matching import match
 from mnist_lit.models.checkpoint import KEY, class_name
 from mnist_lit.models.classifier import Classifier
@@ -22,6 +21,7 @@ from mnist_lit.runs import trust
 from mnist_lit.runs.loading import load_model, model_class, stored_options
 from mnist_lit.runs.run import Run
 from mnist_lit.runs.status import RUN_KEY
+from mnist_lit.training.leaks import near_duplicates_in
 
 
 def source_format(run: Run) -> ImageFormat:
@@ -43,11 +43,16 @@ def model_settings(run: Run) -> dict[str, Any]:
 
 def keep_known_images(run: Run, data: ImageDataModule) -> None:
     """What the source run trained on cannot be held out: it would flatter the new one."""
-    digests, train = trained_digests(run), data.dataset.train
-    data.earlier_digests = digests
-    if digests is None:
+    source, stored = _training_data(run), run.first.chosen.get(RUN_KEY, {}).get("trained_on")
+    if stored is None and source is None:
         note(f"The training data of {run} is not at hand, so some of it may be held out here.")
-    elif (is_known := np.isin(content_digests(train.pixels), digests)).any():
+        return
+    # The digests also cover the runs that the source itself started from.
+    data.earlier_digests = np.asarray(trained_on(source) if source and stored is None else stored)
+    is_known = np.isin(content_digests(data.dataset.train.pixels), data.earlier_digests)
+    if source and source.finds_related:
+        is_known |= near_duplicates_in(data.whole("train"), source.split("train")) >= 0
+    if is_known.any():
         data.keep_for_training(is_known)
         note(f"{run} trained on {is_known.sum():,} of these images, so those are not held out.")
 
@@ -59,22 +64,17 @@ def trained_on(data: ImageDataModule) -> Tensor:
     return torch.from_numpy(np.union1d(every[data.indices["train"]], earlier))
 
 
-def trained_digests(run: Run) -> Array | None:
-    """Of the images that a run's first model, or a model before it, has trained on."""
-    if (
-        stored := run.first.chosen[RUN_KEY].get("trained_on")
-        if RUN_KEY in run.first.chosen
-        else None
-    ) is not None:
-        return np.asarray(stored)
-    try:  # It has an earlier format, or is not finished.
-        data = parse(
-            Request(), [trust.vetted({"data": run.first.settings.get("data")}, "")]
-        ).build_data()
+def _training_data(run: Run) -> ImageDataModule | None:
+    """Of a run's first model, if it is still there and unchanged."""
+    try:
+        settings = trust.vetted({"data": run.first.settings.get("data")}, "")
+        data = parse(Request(), [settings]).build_data()
+        if not data.finds_related and "trained_on" in run.first.chosen.get(RUN_KEY, {}):
+            return None  # Its digests are enough, and reading it could mean a download.
         data.restore_from(run.first.chosen)
     except UserError:
         return None
-    return trained_on(data).numpy()
+    return data
 
 
 def start_from(run: Run, model: Classifier, data: ImageDataModule) -> None:

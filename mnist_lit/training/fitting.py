@@ -23,7 +23,7 @@ from mnist_lit.runs.run import Run
 from mnist_lit.runs.settings import differences, flatten
 from mnist_lit.runs.status import RUN_KEY, Status
 from mnist_lit.training.calibration import calibrate, ensemble_temperature, fit_familiarity
-from mnist_lit.training.callbacks import BestAndLast, RunState
+from mnist_lit.training.callbacks import BackboneCopy, BestAndLast, RunState
 from mnist_lit.training.evaluation import evaluate, publish, settings_metadata, weights_metadata
 from mnist_lit.training.fine_tuning import trained_on
 from mnist_lit.training.job import Job, jobs_at_once, train_jobs
@@ -131,7 +131,12 @@ class _FitJob(Job):
             config.settings, {parent: parent_config.settings, run_dir: config.settings}
         )
         lines = EpochLines("" if is_alone else f"{self.name}  ")
-        callbacks = [self.state, lines, BestAndLast(run_dir, [run_dir, parent])]
+        callbacks = [
+            self.state,
+            lines,
+            BackboneCopy(parent),
+            BestAndLast(run_dir, [run_dir, parent]),
+        ]
         super().__init__(config, data, run_dir, callbacks, stored, has_bar=is_alone)
         self.has_work = stored is None or self._goes_on(stored, set(changed))
         if self.has_work and is_first_process():

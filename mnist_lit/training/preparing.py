@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from mnist_lit.config.config import Config
 from mnist_lit.config.parser import Layer, parse, print_if_asked
-from mnist_lit.config.recipe import choose_recipe, in_words
+from mnist_lit.config.recipe import backbone_recipe, choose_recipe, in_words
 from mnist_lit.config.request import Request
 from mnist_lit.core.text import note
 from mnist_lit.data.base import ImageDataModule
@@ -12,13 +12,18 @@ from mnist_lit.data.files_module import FilesDataModule
 from mnist_lit.presets import preset_path
 from mnist_lit.runs.run import Run
 from mnist_lit.training import fine_tuning
+from mnist_lit.training.candidates import Candidates, backbone_may_win
 from mnist_lit.training.flips import harmless_flips
+from mnist_lit.training.probe import Probe
+
+_BACKBONE_OPTIONS = {"model.backbone", "model.frozen", "model.side"}  # They imply their model.
 
 
 def prepare(request: Request, audits: bool = False) -> tuple[Config, ImageDataModule]:
     """With DATA and no preset, the data is read first, and a recipe is chosen for it."""
     chooses = request.preset is None and (request.has_data or audits)
     base: list[Layer] = [{"model": "ConvNet"}] if chooses else []
+    base += [{"model": "Pretrained"}] if request.stated & _BACKBONE_OPTIONS else []
     base += [preset_path(request.preset)] if request.preset is not None else []
     source = Run(request.init_from, request.model) if request.init_from else None
     config = parse(request, [*base, fine_tuning.model_settings(source)] if source else base)
@@ -26,13 +31,25 @@ def prepare(request: Request, audits: bool = False) -> tuple[Config, ImageDataMo
         config = with_own_models(config)
     data = data_for(config)
     if chooses:
-        # A character's mirror image is another character, or none.
-        is_open = "data.flip" not in config.stated and data.image_format.style.kind != "ink"
-        flips = harmless_flips(data) if is_open else config["data.flip"]
-        config = config.with_defaults(choose_recipe(data, config, flips, audits))
+        config = _with_recipe(config, data, audits)
         note(in_words(config))
     print_if_asked(config)
     return config, data
+
+
+def _with_recipe(config: Config, data: ImageDataModule, audits: bool) -> Config:
+    if "model.backbone" in config.flat:
+        return config.with_defaults(backbone_recipe(data, config))
+    # A character's mirror image is another character, or none.
+    is_open = "data.flip" not in config.stated and data.image_format.style.kind != "ink"
+    compares = backbone_may_win(data, config)
+    probe = Probe(data) if is_open or compares else None
+    flips = harmless_flips(probe) if probe and is_open else config["data.flip"]
+    chosen = config.with_defaults(choose_recipe(data, config, flips, audits))
+    if probe and compares and Candidates(probe, data, chosen).backbone_wins():
+        pretrained = parse(config.request, [{"model": "Pretrained"}])
+        return pretrained.with_defaults(backbone_recipe(data, pretrained))
+    return chosen
 
 
 def data_for(config: Config) -> ImageDataModule:

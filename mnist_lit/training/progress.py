@@ -85,6 +85,8 @@ def describe(model: Classifier, data: ImageDataModule, trainer: Trainer) -> None
     is_split = data.fold or (data.val_fraction and not data.has_own_validation)
     if is_split and (found := data.groups.description):
         note(f"Groups {printable(found)}: related images stay on one side of the split")
+        if data.val_fraction and not len(data.split("val")):
+            note("The groups are too few to hold one out. Try a higher --data.val_fraction.")
     device = trainer.strategy.root_device.type
     weights = sum(parameter.numel() for parameter in model.parameters())
     note(

@@ -49,6 +49,7 @@ class Search:
     validation_rows: int = 0
     trials: list[Result] | None = None  # Format 1 kept them here.
     format: int = 2
+    finds_related: bool = True  # Format 1's split kept only exact copies together.
 
     @classmethod
     def read(cls, run_dir: Path) -> Self:
@@ -78,6 +79,9 @@ class Study:
             # A high rate looks bad until it has come down, so only the worst quarter goes.
             pruner=optuna.pruners.PercentilePruner(75, n_startup_trials=4, n_warmup_steps=3),
         )
+        search.finds_related &= search.trials is None
+        if not search.finds_related:
+            data.group_only_copies()
         for result in (search.trials or [])[len(self.results) :]:
             self._add(result)
         search.trials, search.format = None, Search.format

@@ -134,7 +134,7 @@ def test_senseless_settings_leave_no_run_folder(refused, small, flag):
 
 
 def test_the_best_validation_weights_are_tested(cli, small):
-    cli("fit", *small, "--model.schedule=constant", "--model.lr=0.2", "--trainer.max_epochs=8")
+    cli("fit", *small, "--model.schedule=constant", "--model.lr=0.3", "--trainer.max_epochs=8")
     history = report()["history"]
     best = max(history, key=lambda epoch: (epoch["val_accuracy"], -epoch["val_loss"]))
     assert checkpoint(0, "best")["epoch"] + 1 == best["epoch"] < 8

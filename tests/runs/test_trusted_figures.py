@@ -12,6 +12,7 @@ from PIL import Image
 import mnist_lit
 from mnist_lit.config.request import Request
 from mnist_lit.data.files_module import FilesDataModule
+from mnist_lit.data.splits import stratified_split
 from mnist_lit.training.preparing import prepare
 from tests.digits import digits, small_digits, write_folder, write_table
 from tests.training_runs import column, report, version
@@ -212,3 +213,52 @@ def test_unfamiliar_images_are_flagged_alike_by_the_run_and_by_onnx(cli, default
     assert 0.005 < flags[:2000].mean() < 0.04
     assert flags[2000:].mean() > 0.95
     assert all(column(by_run, "label"))
+
+
+@pytest.mark.parametrize(
+    ("sizes", "wanted"),
+    [
+        ([[250] * 4, [1] * 50], [250, 5]),
+        ([[200] * 5, [5] * 20, [5] * 20], [200, 10, 10]),
+        ([[20] * 5, [20] * 5], [20, 20]),
+        ([[185, 5, 5, 5], [1] * 10], [15, 1]),
+    ],
+)
+def test_each_class_gives_its_share_as_far_as_its_groups_allow(sizes, wanted):
+    labels = np.repeat(np.arange(len(sizes)), list(map(sum, sizes)))
+    groups = np.repeat(np.arange(len(flat := np.concatenate(sizes))), flat)
+    assert np.bincount(labels[stratified_split(labels, groups, 0.1, 0)]).tolist() == wanted
+
+
+def test_many_copies_stay_together_and_count_as_few_in_the_interval():
+    rng, groups = np.random.default_rng(0), np.arange(1200) % 60
+    images = (scenes(60)[groups] + rng.normal(0, 12, (1200, 32, 32, 3))).clip(0, 255)
+    data = images.astype(np.uint8), groups % 2
+    assert not parted(data_of(data), groups)
+    run = mnist_lit.fit(data, *QUICK, "--data.flip=false", "--trainer.max_epochs=2")
+    low, high = run.report["validation"]["interval"]
+    assert high - low > 0.35  # Six photos, and not 120.
+
+
+def test_resaved_copies_of_what_the_source_run_trained_on_are_not_held_out(cli):
+    labels = np.arange(200) % 2
+    np.savez("a.npz", x=scenes(200), y=labels)
+    np.savez("b.npz", x=[recompressed(image, 60) for image in scenes(200)], y=labels)
+    flags = "--data.flip=false", "--trainer.max_epochs=1"
+    cli("fit", "a.npz", *QUICK, *flags)
+    assert "trained on 180 of these" in cli("fit", "b.npz", *flags, "--init_from", version())[1]
+
+
+def test_patients_in_both_splits_are_counted(cli, refused):
+    x, y, patients = scenes(120), np.arange(120) % 2, np.arange(120) % 20
+    arrays = {"x": x, "y": y, "patient_id": patients}
+    np.savez(
+        "set.npz",
+        **{f"{name}_train": values[:100] for name, values in arrays.items()},
+        **{f"{name}_test": values[100:] for name, values in arrays.items()},
+    )
+    flags = "fit", "set.npz", *QUICK, "--data.flip=false", "--trainer.max_epochs=1"
+    assert "20 of the 20 test images share their" in cli(*flags)[0]
+    assert "groups by" not in cli(*flags, "--data.group_column=none")[1]
+    assert "no column 'absent'" in refused(*flags, "--data.group_column=absent")
+    assert "cannot be the label" in refused(*flags, "--data.group_column=label")

@@ -1,0 +1,1 @@
+"""Pretrained networks from timm: their files, and the features that they give."""

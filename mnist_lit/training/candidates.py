@@ -1,0 +1,112 @@
+"""Measure whether a pretrained backbone or a ConvNet from scratch suits the data."""
+
+import math
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from mnist_lit.backbones import files
+from mnist_lit.backbones.backbone import Weights, frozen
+from mnist_lit.backbones.features import features_of
+from mnist_lit.config.config import Config
+from mnist_lit.config.recipe import SMALL, backbone_side
+from mnist_lit.core.text import note
+from mnist_lit.data.augmentation import AUGMENTATIONS
+from mnist_lit.data.base import ImageDataModule
+from mnist_lit.data.splits import Split
+from mnist_lit.training.probe import Probe
+
+_SMALLEST_SIDE = 16  # Less is one patch of the backbone.
+# The backbone is judged on so many images, or so many a class if that is more.
+_TRAINED_ON, _JUDGED_ON = (300, 15), (200, 5)
+_CLEAR = 0.5  # Longer training does not bring a ConvNet's errors down to this share.
+
+
+def backbone_may_win(data: ImageDataModule, config: Config) -> bool:
+    """Not if the user has set up the ConvNet, nor for characters or many small images."""
+    image_format = data.image_format
+    is_set_up = any(
+        (name.startswith("model") and name != "model.priors")
+        or (name.removeprefix("data.") in (*AUGMENTATIONS, "image_shape") and config[name])
+        for name in config.stated
+    )
+    return (
+        not (is_set_up or config.init_from or config.request.data_module or config.space)
+        and image_format.style.kind != "ink"
+        and min(image_format.size) >= _SMALLEST_SIDE
+        and (image_format.preprocessing.shrinks or len(data.indices["train"]) < SMALL)
+    )
+
+
+class Candidates:
+    """Their scores on the same held-out training images."""
+
+    def __init__(self, probe: Probe, data: ImageDataModule, convnet: Config) -> None:
+        self.probe, self.data, self.convnet = probe, data, convnet
+        self.is_uneven: bool = convnet["data.balance"]
+        self.images, self.scores = self._sample(probe.held_out, _JUDGED_ON), dict[str, float]()
+        self.labels = self.images.labels[self.images.indices]
+
+    def backbone_wins(self) -> bool:
+        """The ConvNet's own recipe is trained only if a short run leaves the case open."""
+        if not len(self.images):
+            return False
+        try:
+            weights = Weights.of(files.folder_of(files.DEFAULT, may_download=True))
+        except files.Unreachable as error:
+            note(f"{error} Training from scratch.")
+            return False
+        own = self._score(files.DEFAULT, self._on_backbone(weights))
+        short = self._score("a short ConvNet run", self.probe.model.logits_of(self.images))
+        lead = own - short
+        is_ahead = lead.mean() > lead.std(correction=0) / math.sqrt(len(lead))
+        wins = bool(1 - own.mean() <= _CLEAR * (1 - short.mean()) and short.mean() < 1)
+        if is_ahead and not wins:
+            convnet = self.convnet.updated({"model.mirror": False, "data.flip": False})
+            seen = np.clip(convnet["trainer.max_epochs"] or 1, 1, 150) * len(self.probe.train)
+            options = int(seen), convnet["data.batch_size"], convnet.build_data().augmentation
+            model = self.probe.fit(convnet.build_model(), *options)
+            wins = bool(
+                own.mean() > self._score("the ConvNet", model.logits_of(self.images)).mean()
+            )
+        note(
+            f"Candidates, by {'balanced ' * self.is_uneven}accuracy on {len(self.images):,} "
+            "held-out training images: "
+            f"{'; '.join(f'{name} {score:.1%}' for name, score in self.scores.items())}."
+        )
+        return wins
+
+    def _score(self, name: str, logits: Tensor) -> Tensor:
+        """(N,) each image's part in it."""
+        parts = (logits.argmax(1) == self.labels) * self._weights(self.labels)
+        self.scores[name] = float(parts.mean())
+        return parts
+
+    def _weights(self, labels: Tensor) -> Tensor:
+        weights = 1 / labels.bincount()[labels] if self.is_uneven else torch.ones(len(labels))
+        return weights / weights.mean()
+
+    def _on_backbone(self, weights: Weights) -> Tensor:
+        """Scores (N, classes) by ridge regression, which stands in for the head."""
+        image_format, train = self.probe.image_format, self._sample(self.probe.train, _TRAINED_ON)
+        backbone = frozen(weights, backbone_side(self.data), torch.device("cpu"))
+        x, judged = (
+            features_of(s, image_format, backbone)[s.indices] for s in (train, self.images)
+        )
+        share = self._weights(labels := train.labels[train.indices])
+        mean, spread = share @ x / len(x), x.std(0, correction=0) + 1e-6
+        x, judged = (x - mean) / spread, (judged - mean) / spread
+        weighted = x.T * share
+        targets = F.one_hot(labels, len(image_format.class_names)).float()
+        penalty = backbone.width / 4 * torch.eye(backbone.width)
+        return judged @ torch.linalg.solve(weighted @ x + penalty, weighted @ targets)  # type: ignore[no-any-return]
+
+    def _sample(self, split: Split, size: tuple[int, int]) -> Split:
+        """As even among the classes as they allow."""
+        indices = split.indices[torch.randperm(len(split), generator=torch.Generator())]
+        labels, order = split.labels[indices].sort(stable=True)
+        rank = torch.arange(len(labels)) - torch.searchsorted(labels, labels)
+        count = max(size[0], size[1] * len(self.probe.image_format.class_names))
+        return split.only(indices[order[rank.argsort(stable=True)[:count]]])
