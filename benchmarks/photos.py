@@ -22,7 +22,8 @@ import sys
 from fastai.vision.all import *
 set_seed(0)
 folder = Path(sys.argv[1])
-loaders = ImageDataLoaders.from_folder(folder / "train", valid_pct=0.1, seed=0, item_tfms=Resize(224))
+options = dict(valid_pct=0.1, seed=0, item_tfms=Resize(224))
+loaders = ImageDataLoaders.from_folder(folder / "train", **options)
 learner = vision_learner(loaders, "resnet18.a1_in1k", metrics=accuracy)
 with learner.no_bar(), learner.no_logging():
     learner.fine_tune(3)

@@ -76,9 +76,8 @@ def parse(request: Request, base: Sequence[Layer] = ()) -> Config:
     for name, value in vars(namespace.trainer).items():
         if isinstance(value, dict):  # A duration, which the parser would dump as a string.
             settings["trainer"][name] = value
-    settings = {
-        k: v for k, v in settings.items() if v or k not in ("space", "optimizer", "lr_scheduler")
-    }
+    optional = "space", "blend", "optimizer", "lr_scheduler"
+    settings = {name: value for name, value in settings.items() if value or name not in optional}
     return _completed(
         Config(settings, frozenset(in_files | request.stated), request, parser, space)
     )
@@ -110,6 +109,7 @@ class _Parser(LightningArgumentParser):
         self.add_lightning_class_args(LightningDataModule, "data", subclass_mode=True)
         self.add_argument("--seeds", type=int | None)
         self.add_argument("--folds", type=int | None)
+        self.add_argument("--blend", type=str | None)
         self.add_argument("--init_from", type=str | None)
         self.add_argument("--space", type=dict[str, Any] | None)
         self.add_optimizer_args((Optimizer,))
@@ -160,6 +160,10 @@ def _completed(config: Config) -> Config:
     require(folds is None or folds > 1, "--folds must be 2 or more.")
     require(not (seeds and folds), "choose either --seeds or --folds.")
     require(seeds is None or seed is not False, "--seeds needs a seed.")
+    require(
+        not config.flat.get("blend") or ((seeds or 0) > 1 and not config.init_from),
+        "--blend needs --seeds 2 or more, and no --init_from.",
+    )
     require(0 <= seed <= 2**32 - (seeds or 1), "the seeds must be from 0 to under 2**32.")
     _check_optimizer(config)
 

@@ -1,6 +1,7 @@
 """A recipe for data that comes with none, from its size, its style and its classes."""
 
 import math
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -8,8 +9,11 @@ import numpy as np
 from mnist_lit.backbones.backbone import LARGEST_SIDE
 from mnist_lit.backbones.files import DEFAULT
 from mnist_lit.config.config import Config
+from mnist_lit.config.parser import parse
+from mnist_lit.config.request import Request
+from mnist_lit.core.errors import require
 from mnist_lit.core.text import quoted
-from mnist_lit.data.augmentation import AUGMENTATIONS
+from mnist_lit.data.augmentation import AUGMENTATIONS, Augmentation
 from mnist_lit.data.base import ImageDataModule
 from mnist_lit.formats.labels import is_uneven
 
@@ -85,6 +89,21 @@ def backbone_recipe(data: ImageDataModule, config: Config) -> Recipe:
     return recipe if is_own else recipe | {"model.side": backbone_side(data)}
 
 
+def blended_head(data: ImageDataModule, config: Config) -> Config:
+    """The settings of a blend's MLPs. The Trainer's and the batches are those of the others."""
+    require(
+        not data.image_format.preprocessing.shrinks,
+        "--blend needs small images: its models share one input, and these pictures are shrunk.",
+    )
+    model = parse(Request(), [{"model": "Pretrained"}]).settings["model"]
+    head = replace(config, settings={**config.settings, "model": model}).updated(
+        {f"data.{name}": off for name, off in asdict(Augmentation()).items()}
+        | {"model.backbone": config["blend"], "model.priors": config["model.priors"]}
+    )
+    recipe = backbone_recipe(data, head)
+    return head.updated({name: v for name, v in recipe.items() if name.startswith("model.")})
+
+
 def backbone_side(data: ImageDataModule) -> int:
     """Half the side takes a quarter of the time. It goes by the count, so that runs repeat."""
     is_few = len(data.dataset.train) <= _MOST_AT_FULL_SIDE
@@ -120,5 +139,6 @@ def in_words(config: Config) -> str:
         f"{'a' if flat.get('model.mirror') else 'no'} mirrored average in evaluation",
         *(["balanced sampling"] if flat.get("data.balance") else []),
         *([f"an ensemble of {config.seeds}"] if (config.seeds or 0) > 1 else []),
+        *([f"every other one an MLP on {flat['blend']}"] if "blend" in flat else []),
     ]
     return f"Recipe: {'; '.join(parts)}. All of it is in config.yaml."

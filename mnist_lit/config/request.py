@@ -37,6 +37,7 @@ class Options(TypedDict, total=False):
     seed_everything: int | bool
     seeds: int | None
     folds: int | None
+    blend: str | None
     init_from: PathLike | None
     groups: Any
 

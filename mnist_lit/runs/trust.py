@@ -146,7 +146,7 @@ def _is_trusted(name: str, value: Any, named: Collection[str]) -> bool:
         return value is None or isinstance(value, int)
     if name in ("model", "data", "optimizer", "lr_scheduler"):
         return _is_known_object(value, {*_CLASSES[name], *named})
-    if name == "init_from":
+    if name in ("init_from", "blend"):
         return _is_plain(value)
     if not (match := re.fullmatch(r"trainer\.([a-z_]+)", name)):
         return False

@@ -1,6 +1,7 @@
-"""Measure whether a pretrained backbone or a ConvNet from scratch suits the data."""
+"""Measure whether a pretrained backbone, a ConvNet from scratch or their blend suits the data."""
 
 import math
+from typing import Literal
 
 import numpy as np
 import torch
@@ -16,6 +17,8 @@ from mnist_lit.core.text import note
 from mnist_lit.data.augmentation import AUGMENTATIONS
 from mnist_lit.data.base import ImageDataModule
 from mnist_lit.data.splits import Split
+from mnist_lit.models.classifier import Classifier
+from mnist_lit.training.calibration import best_temperature
 from mnist_lit.training.probe import Probe
 
 _SMALLEST_SIDE = 16  # Less is one patch of the backbone.
@@ -28,7 +31,7 @@ def backbone_may_win(data: ImageDataModule, config: Config) -> bool:
     """Not if the user has set up the ConvNet, nor for characters or many small images."""
     image_format = data.image_format
     is_set_up = any(
-        (name.startswith("model") and name != "model.priors")
+        (name.startswith(("model", "blend")) and name != "model.priors")
         or (name.removeprefix("data.") in (*AUGMENTATIONS, "image_shape") and config[name])
         for name in config.stated
     )
@@ -40,6 +43,12 @@ def backbone_may_win(data: ImageDataModule, config: Config) -> bool:
     )
 
 
+def _leads(scores: Tensor, others: Tensor) -> bool:
+    """By more than a standard error, from each image's part (N,) in two scores."""
+    lead = scores - others
+    return bool(lead.mean() > lead.std(correction=0) / math.sqrt(len(lead)))
+
+
 class Candidates:
     """Their scores on the same held-out training images."""
 
@@ -49,34 +58,49 @@ class Candidates:
         self.images, self.scores = self._sample(probe.held_out, _JUDGED_ON), dict[str, float]()
         self.labels = self.images.labels[self.images.indices]
 
-    def backbone_wins(self) -> bool:
+    def winner(self) -> Literal["backbone", "ConvNet", "blend"]:
         """The ConvNet's own recipe is trained only if a short run leaves the case open."""
         if not len(self.images):
-            return False
+            return "ConvNet"
         try:
             weights = Weights.of(files.folder_of(files.DEFAULT, may_download=True))
         except files.Unreachable as error:
             note(f"{error} Training from scratch.")
-            return False
-        own = self._score(files.DEFAULT, self._on_backbone(weights))
-        short = self._score("a short ConvNet run", self.probe.model.logits_of(self.images))
-        lead = own - short
-        is_ahead = lead.mean() > lead.std(correction=0) / math.sqrt(len(lead))
-        wins = bool(1 - own.mean() <= _CLEAR * (1 - short.mean()) and short.mean() < 1)
-        if is_ahead and not wins:
-            convnet = self.convnet.updated({"model.mirror": False, "data.flip": False})
-            seen = np.clip(convnet["trainer.max_epochs"] or 1, 1, 150) * len(self.probe.train)
-            options = int(seen), convnet["data.batch_size"], convnet.build_data().augmentation
-            model = self.probe.fit(convnet.build_model(), *options)
-            wins = bool(
-                own.mean() > self._score("the ConvNet", model.logits_of(self.images)).mean()
-            )
+            return "ConvNet"
+        logits = self._on_backbone(weights)
+        backbone = self._score(files.DEFAULT, logits)
+        convnet, blend = self._beside(logits, self.probe.model, "a short ConvNet run")
+        is_clear = bool(1 - backbone.mean() <= _CLEAR * (1 - convnet.mean()) and convnet.mean() < 1)
+        is_open = not is_clear and (_leads(backbone, convnet) or _leads(blend, convnet))
+        if is_open:
+            convnet, blend = self._beside(logits, self._full_convnet(), "the ConvNet")
         note(
             f"Candidates, by {'balanced ' * self.is_uneven}accuracy on {len(self.images):,} "
             "held-out training images: "
             f"{'; '.join(f'{name} {score:.1%}' for name, score in self.scores.items())}."
         )
-        return wins
+        if is_open and _leads(blend, backbone) and _leads(blend, convnet):
+            return "blend"
+        wins = is_clear or (is_open and backbone.mean() > convnet.mean())
+        return "backbone" if wins else "ConvNet"
+
+    def _full_convnet(self) -> Classifier:
+        convnet = self.convnet.updated({"model.mirror": False, "data.flip": False})
+        seen = np.clip(convnet["trainer.max_epochs"] or 1, 1, 150) * len(self.probe.train)
+        options = int(seen), convnet["data.batch_size"], convnet.build_data().augmentation
+        return self.probe.fit(convnet.build_model(), *options)
+
+    def _beside(self, backbone: Tensor, model: Classifier, name: str) -> tuple[Tensor, Tensor]:
+        """The scores of a ConvNet, and of its blend with the backbone's logits, if it may blend."""
+        own = self._score(name, logits := model.logits_of(self.images))
+        is_ensemble = self.convnet.seeds and "seeds" not in self.convnet.stated
+        if self.probe.image_format.preprocessing.shrinks or not is_ensemble:
+            return own, own
+        first, second = (
+            (x / best_temperature(x, self.labels, self.is_uneven, x[0] * 0)).softmax(1)
+            for x in (backbone, logits)
+        )
+        return own, self._score(f"the blend with {name}", first + second)
 
     def _score(self, name: str, logits: Tensor) -> Tensor:
         """(N,) each image's part in it."""

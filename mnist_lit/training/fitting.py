@@ -3,11 +3,13 @@
 import json
 import sys
 from collections.abc import Collection
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
 from mnist_lit.config import resuming
 from mnist_lit.config.config import Config
+from mnist_lit.config.recipe import blended_head
 from mnist_lit.core.bars import tqdm
 from mnist_lit.core.errors import require
 from mnist_lit.core.output import write_whole
@@ -40,7 +42,7 @@ def fit_run(
     search: tuple[Metadata, str] | None = None,
 ) -> Run:
     """`stored` is the run to resume, with the settings that `changed`. `search` is from `tune`."""
-    kind, configs = _job_configs(config)
+    kind, configs = _job_configs(config, data)
     if stored and stored.first.last_path:  # Further seeds get the split of the first.
         data.restore_from(stored.first.last)
     if config.folds:
@@ -90,6 +92,8 @@ def fit_run(
         report = report.sharpened(temperature)
         if is_first_process() and not is_stored:
             write_whole(run_dir / folder.ENSEMBLE, json.dumps({"temperature": temperature}))
+    if backbone := config.flat.get("blend"):
+        report.notes.append(f"Every other seed, from the first, is an MLP on {backbone}.")
     if search:
         report.metadata.update(search[0])
         report.notes.append(search[1])
@@ -98,11 +102,15 @@ def fit_run(
     return Run(run_dir if run_dir.exists() else Path(), config.request.model)
 
 
-def _job_configs(config: Config) -> tuple[str, dict[int, Config]]:
+def _job_configs(config: Config, data: ImageDataModule) -> tuple[str, dict[int, Config]]:
     """ "seed", "fold" or "", and each model's Config by its number."""
     if seeds := config.seeds:
         numbers = range(config["seed_everything"], config["seed_everything"] + seeds)
-        return "seed", {n: config.updated({"seed_everything": n, "seeds": None}) for n in numbers}
+        kinds = [blended_head(data, config), config] if "blend" in config.flat else [config]
+        return "seed", {
+            n: own.updated({"seed_everything": n, "seeds": None, "blend": None})
+            for n, own in zip(numbers, cycle(kinds))
+        }
     if folds := config.folds:
         return "fold", {
             n: config.updated({"data.fold": [n, folds], "folds": None}) for n in range(folds)

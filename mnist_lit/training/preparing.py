@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from mnist_lit.backbones.files import DEFAULT
 from mnist_lit.config.config import Config
 from mnist_lit.config.parser import Layer, parse, print_if_asked
 from mnist_lit.config.recipe import backbone_recipe, choose_recipe, in_words
@@ -46,9 +47,13 @@ def _with_recipe(config: Config, data: ImageDataModule, audits: bool) -> Config:
     probe = Probe(data) if is_open or compares else None
     flips = harmless_flips(probe) if probe and is_open else config["data.flip"]
     chosen = config.with_defaults(choose_recipe(data, config, flips, audits))
-    if probe and compares and Candidates(probe, data, chosen).backbone_wins():
+    winner = Candidates(probe, data, chosen).winner() if probe and compares else "ConvNet"
+    if winner == "backbone":
         pretrained = parse(config.request, [{"model": "Pretrained"}])
         return pretrained.with_defaults(backbone_recipe(data, pretrained))
+    if winner == "blend":
+        blend = {"seeds": 2 * chosen["seeds"], "blend": DEFAULT}
+        return replace(chosen, settings=chosen.settings | blend)
     return chosen
 
 

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -18,6 +19,8 @@ from torch.utils.data import DataLoader, TensorDataset
 import mnist_lit
 from mnist_lit.backbones import cache, files
 from mnist_lit.backbones.backbone import Backbone
+from mnist_lit.training.candidates import Candidates
+from mnist_lit.training.probe import Probe
 from tests.digits import digits
 from tests.training_runs import (
     COMMAND,
@@ -160,6 +163,45 @@ def test_the_better_candidate_is_chosen_and_written_down(cli, monkeypatch, photo
     on_grey = pixels // 2 + np.arange(28, dtype=np.uint8) * 4
     run = mnist_lit.fit((on_grey, labels), "--trainer.max_epochs=1", "--seeds=null")
     assert run.report["model"] == "ConvNet"
+
+
+def test_a_blend_resumes_and_predicts_as_its_report(cli, crash, refused, tiny, photos):
+    (x, y), (test_x, test_y) = digits("train", 200), digits("test", 50)
+    np.savez("data.npz", x_train=x, y_train=y, x_test=test_x, y_test=test_y)
+    flags = "--seeds=2", f"--blend={tiny}", "--trainer.max_epochs=2"
+    cli("fit", "data.npz", *flags)
+    cli("fit", "--ckpt_path", version(), "--seeds=3")
+    run = mnist_lit.Run(version())
+    assert [m.report["model"] for m in run.members.values()] == [
+        "Pretrained",
+        "ConvNet",
+        "Pretrained",
+    ]
+    assert run.predict(test_x).labels == column(
+        (version() / "predictions.csv").read_text(), "label"
+    )
+    assert mnist_lit.export(run, "blend.onnx") < 1e-4
+    assert "--blend needs small images" in refused("fit", photos, *flags)
+    assert "--blend needs --seeds" in refused("fit", "data.npz", flags[1], "--seeds=null")
+
+
+def test_the_blend_wins_where_each_candidate_knows_other_images(monkeypatch, tiny):
+    pixels, labels = digits("train", 600)
+    on_grey = pixels // 2 + np.arange(28, dtype=np.uint8) * 4
+
+    def knowing(half):
+        def logits(labels):
+            is_known = (torch.arange(len(labels)) % 2 == half)[:, None]
+            return 5.0 * torch.nn.functional.one_hot(labels, 10) * is_known
+
+        return logits
+
+    monkeypatch.setattr(files, "folder_of", lambda *_, **__: tiny)
+    monkeypatch.setattr(Candidates, "_on_backbone", lambda self, _: knowing(0)(self.labels))
+    convnet = SimpleNamespace(logits_of=lambda split: knowing(1)(split.labels[split.indices]))
+    monkeypatch.setattr(Probe, "fit", lambda *_: convnet)
+    run = mnist_lit.fit((on_grey, labels), "--trainer.max_epochs=1", "--data.flip=false")
+    assert (run.settings["blend"], run.settings["seeds"]) == (files.DEFAULT, 6)
 
 
 def test_characters_fetch_nothing(monkeypatch):
