@@ -47,7 +47,9 @@ def _resume(stored: Run, request: Request) -> Run:
         f"{stored} is a search. Resume it with `mnist-lit tune --ckpt_path`.",
     )
     with lock_run_dir(stored.run_dir) if stored.run_dir else nullcontext():
-        config, changed = resuming.resumed_config(resuming.settings_to_resume(stored), request)
+        config, changed = resuming.resumed_config(
+            stored, resuming.settings_to_resume(stored), request
+        )
         # A checkpoint that lies in no run folder goes on in a new one.
         with (
             nullcontext(stored.run_dir)

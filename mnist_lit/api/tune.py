@@ -67,7 +67,7 @@ def tune(
             if trials or minutes:
                 search.most_trials, search.most_minutes = trials, minutes
             search.prunes = search.prunes if prune is None else prune
-            config, changed = resuming.resumed_config(search.settings, request)
+            config, changed = resuming.resumed_config(Run(run_dir), search.settings, request)
             require(not (changed or request.preset), "a search keeps its settings when it resumes.")
             search.space = search_space.checked(search.space, config.flat)
             study = Study(search, with_own_models(config), data_for(config), run_dir)

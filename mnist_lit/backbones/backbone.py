@@ -15,6 +15,7 @@ from mnist_lit.backbones.files import CONFIG, WEIGHTS
 from mnist_lit.core.errors import UserError, require
 
 LARGEST_SIDE = 224  # Unless more is asked for. Time grows with its square, and accuracy hardly.
+_PIXELS_AT_ONCE = 2**18  # In one pass, so that the activations stay in the cache.
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,12 @@ class Backbone(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         """Features (N, width) of images (N, 1 or 3, H, W) in 0..1."""
+        at_once = max(1, _PIXELS_AT_ONCE // self.side**2)
+        if self.training or torch.compiler.is_exporting():
+            return self._features(images)
+        return torch.cat([self._features(part) for part in images.split(at_once)])
+
+    def _features(self, images: Tensor) -> Tensor:
         if images.shape[2:] != (self.side, self.side):
             images = F.interpolate(images, (self.side, self.side), mode="bicubic")
         found = self.network.forward_features((images - self.mean) / self.std)

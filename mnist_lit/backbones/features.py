@@ -18,7 +18,6 @@ from mnist_lit.formats.image_format import ImageFormat
 from mnist_lit.pictures import decoding
 
 _DECODED_AT_ONCE = 64
-_PIXELS_AT_ONCE = 2**18  # In one pass of the backbone, so that its activations stay in the cache.
 
 
 def images_of(split: Split, image_format: ImageFormat, side: int, indices: Tensor) -> Tensor:
@@ -66,8 +65,7 @@ def _cached(images: Tensor, backbone: Backbone, cache: FeatureCache) -> Tensor:
     found = cache.get(keys)
     if new := [n for n, key in enumerate(keys) if key not in found]:
         with torch.autocast(images.device.type, enabled=False):
-            parts = images[new].split(max(1, _PIXELS_AT_ONCE // backbone.side**2))
-            rows = torch.cat([backbone(part) for part in parts]).cpu().numpy()
+            rows = backbone(images[new]).cpu().numpy()
         cache.put(computed := {keys[n]: row.tobytes() for n, row in zip(new, rows, strict=True)})
         found |= computed
     return torch.from_numpy(np.stack([np.frombuffer(found[key], np.float32) for key in keys]))

@@ -20,6 +20,7 @@ from mnist_lit.data.files_module import FilesDataModule
 from mnist_lit.data.wrapped import WrappedDataModule
 from mnist_lit.models.classifier import Classifier
 from mnist_lit.runs import trust
+from mnist_lit.runs.run import Run
 from mnist_lit.runs.settings import Settings, changed_to, flatten
 
 
@@ -32,6 +33,7 @@ class Config:
     request: Request
     parser: ArgumentParser
     space: dict[str, Any] | None = None  # For `tune`.
+    resumes: Run | None = None  # Its models take its own backbone, and download none.
 
     @cached_property
     def flat(self) -> Mapping[str, Any]:
@@ -71,6 +73,8 @@ class Config:
             seed_everything(seed, workers=True, verbose=False)
         module = None if self.request.copies_module else self.request.module
         model: Classifier = self._built("model") if module is None else module
+        if source := self.resumes or (self.init_from and Run(self.init_from)):
+            model.use_stored_backbone(source.backbone)
         return model
 
     @contextmanager

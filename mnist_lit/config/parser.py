@@ -160,10 +160,10 @@ def _completed(config: Config) -> Config:
     require(folds is None or folds > 1, "--folds must be 2 or more.")
     require(not (seeds and folds), "choose either --seeds or --folds.")
     require(seeds is None or seed is not False, "--seeds needs a seed.")
-    require(
-        not config.flat.get("blend") or ((seeds or 0) > 1 and not config.init_from),
-        "--blend needs --seeds 2 or more, and no --init_from.",
-    )
+    if config.flat.get("blend"):
+        require((seeds or 0) > 1, "--blend needs --seeds 2 or more.")
+        is_from_scratch = not config.init_from and "model.backbone" not in config.flat
+        require(is_from_scratch, "--blend goes with a model that trains from scratch.")
     require(0 <= seed <= 2**32 - (seeds or 1), "the seeds must be from 0 to under 2**32.")
     _check_optimizer(config)
 
@@ -192,6 +192,10 @@ def _completed(config: Config) -> Config:
 def _check_optimizer(config: Config) -> None:
     has_optimizer = "optimizer" in config.flat
     require(has_optimizer or "lr_scheduler" not in config.flat, "--lr_scheduler needs --optimizer.")
+    require(
+        not has_optimizer or config.flat.get("model.frozen") is not False,
+        "--optimizer would train the backbone at the head's rate. Use --model.optimizer.",
+    )
     stated = [name for name in _OPTIMIZER_OPTIONS if f"model.{name}" in config.stated]
     if len(stated) == len(_OPTIMIZER_OPTIONS):  # A run's config.yaml, or a module, lists them all.
         stated = [

@@ -82,6 +82,8 @@ def backbone_recipe(data: ImageDataModule, config: Config) -> Recipe:
         "model.label_smoothing": 0.1,
         "trainer.max_epochs": max(10, min(20_000 // size, 40)) if config["model.frozen"] else 4,
     }
+    if config["model.optimizer"] == "sgd":
+        recipe |= {"model.lr": 0.02, "model.weight_decay": 0.0005}
     if config.init_from:
         return recipe
     recipe["model.hidden"] = [512]

@@ -1,5 +1,6 @@
 """Going on with a stored run: which of its settings are taken, and which may change."""
 
+from dataclasses import replace
 from typing import Any
 
 from mnist_lit.config.config import Config
@@ -35,7 +36,7 @@ _FROM_NOW_ON = {
 }
 
 
-def resumed_config(stored: dict[str, Any], request: Request) -> tuple[Config, set[str]]:
+def resumed_config(run: Run, stored: dict[str, Any], request: Request) -> tuple[Config, set[str]]:
     """The stored settings under the request's, and the names of those that the request changes."""
     # What could run code is left out, and only if the user has stated it again.
     flat = flatten(stored)
@@ -80,7 +81,7 @@ def resumed_config(stored: dict[str, Any], request: Request) -> tuple[Config, se
         bool(seeds[0]) == bool(seeds[1]) and seeds[0] <= seeds[1],
         "on resume, --seeds can only rise, and only for a run of several seeds.",
     )
-    return config, changed - _INCIDENTAL
+    return replace(config, resumes=run), changed - _INCIDENTAL
 
 
 def named_again(stored: dict[str, Any], request: Request) -> list[str]:

@@ -58,10 +58,6 @@ class Samples:
         return to_unit(self.pixels.index_select(0, self.indices), self.scale), labels
 
 
-# A class of few groups gives one, though that is more than was asked, up to this share of it.
-_LARGEST_SHARE = 0.35
-
-
 @dataclass(frozen=True)
 class Split(Samples):
     source: ImageSet

@@ -132,7 +132,7 @@ class Pretrained(Classifier):
         # Weights from a checkpoint or another run come with their own statistics.
         if self.hparams["standardize"] and not self.get_buffer("feature_mean").any():
             train = data.split("train")
-            self.inputs_of(train)
+            self.inputs_of(train)  # All of its features at once, under one progress bar.
             found = self.features_of(train.sample(_STANDARDIZED_BY * train.pixels[0].numel()))
             spread = found.std(0, correction=0)
             self.get_buffer("feature_mean").copy_(found.mean(0))

@@ -24,6 +24,7 @@ JOURNAL = "trials.jsonl"
 LAST = Path("checkpoints/last.ckpt")
 BEST = Path("checkpoints/best.ckpt")
 OWN_FILES = (CONFIG, METRICS, SEARCH, TRIALS, JOURNAL, ENSEMBLE, *REPORT_FILES, LAST, BEST)
+BACKBONE_FILES = (f"{BACKBONE}/model.safetensors", f"{BACKBONE}/config.json")
 _LOCK = ".lock"
 _NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP, errno.EINVAL)
 

@@ -168,7 +168,7 @@ class Run:
         """Every file that a command's output must not replace."""
         members = (run.path for run in self.members.values())
         for path in {self.path, self.run_dir or self.path, *members}:
-            yield from (path, *(path / name for name in layout.OWN_FILES))
+            yield from (path, *(path / name for name in layout.OWN_FILES + layout.BACKBONE_FILES))
 
     def predict(self, inputs: Any, **options: Any) -> "Prediction":
         """As `mnist_lit.load(run).predict`."""

@@ -52,9 +52,9 @@ def _leads(scores: Tensor, others: Tensor) -> bool:
 class Candidates:
     """Their scores on the same held-out training images."""
 
-    def __init__(self, probe: Probe, data: ImageDataModule, convnet: Config) -> None:
-        self.probe, self.data, self.convnet = probe, data, convnet
-        self.is_uneven: bool = convnet["data.balance"]
+    def __init__(self, probe: Probe, data: ImageDataModule, recipe: Config) -> None:
+        self.probe, self.data, self.recipe = probe, data, recipe
+        self.is_uneven: bool = recipe["data.balance"]
         self.images, self.scores = self._sample(probe.held_out, _JUDGED_ON), dict[str, float]()
         self.labels = self.images.labels[self.images.indices]
 
@@ -68,6 +68,7 @@ class Candidates:
             note(f"{error} Training from scratch.")
             return "ConvNet"
         logits = self._on_backbone(weights)
+        # Each of these (N,) holds the images' parts in a score.
         backbone = self._score(files.DEFAULT, logits)
         convnet, blend = self._beside(logits, self.probe.model, "a short ConvNet run")
         is_clear = bool(1 - backbone.mean() <= _CLEAR * (1 - convnet.mean()) and convnet.mean() < 1)
@@ -85,20 +86,22 @@ class Candidates:
         return "backbone" if wins else "ConvNet"
 
     def _full_convnet(self) -> Classifier:
-        convnet = self.convnet.updated({"model.mirror": False, "data.flip": False})
-        seen = np.clip(convnet["trainer.max_epochs"] or 1, 1, 150) * len(self.probe.train)
-        options = int(seen), convnet["data.batch_size"], convnet.build_data().augmentation
-        return self.probe.fit(convnet.build_model(), *options)
+        config = self.recipe.updated({"model.mirror": False, "data.flip": False})
+        seen = np.clip(config["trainer.max_epochs"] or 1, 1, 150) * len(self.probe.train)
+        options = int(seen), config["data.batch_size"], config.build_data().augmentation
+        return self.probe.fit(config.build_model(), *options)
 
-    def _beside(self, backbone: Tensor, model: Classifier, name: str) -> tuple[Tensor, Tensor]:
+    def _beside(
+        self, backbone_logits: Tensor, model: Classifier, name: str
+    ) -> tuple[Tensor, Tensor]:
         """The scores of a ConvNet, and of its blend with the backbone's logits, if it may blend."""
         own = self._score(name, logits := model.logits_of(self.images))
-        is_ensemble = self.convnet.seeds and "seeds" not in self.convnet.stated
+        is_ensemble = self.recipe.seeds and "seeds" not in self.recipe.stated
         if self.probe.image_format.preprocessing.shrinks or not is_ensemble:
-            return own, own
+            return own, own  # So the blend never leads.
         first, second = (
             (x / best_temperature(x, self.labels, self.is_uneven, x[0] * 0)).softmax(1)
-            for x in (backbone, logits)
+            for x in (backbone_logits, logits)
         )
         return own, self._score(f"the blend with {name}", first + second)
 

@@ -80,6 +80,10 @@ def _training_data(run: Run) -> ImageDataModule | None:
 def start_from(run: Run, model: Classifier, data: ImageDataModule) -> None:
     source, images = load_model(run.first), data.dataset.train
     known, own = source.image_format, data.image_format
+    require(
+        model.hparams.get("backbone") == source.hparams.get("backbone"),
+        f"the weights of {run} go with its own backbone. Leave out --model.backbone.",
+    )
     matched = match(
         images, replace(known, transposed=False), data.pixel_range or own.scale, data.transpose
     )
@@ -101,6 +105,8 @@ def start_from(run: Run, model: Classifier, data: ImageDataModule) -> None:
     data.use_format(model.image_format, is_from_this_data=True)
 
     old, new = source.state_dict(), model.state_dict()
+    if source.encoder is not None:  # A frozen backbone lies in no checkpoint.
+        old |= {name: t for name, t in new.items() if name.startswith("network.backbone.")}
     # The last layer has a row for each class. Classes that both runs know keep theirs.
     *_, last = (name for name, layer in model.named_modules() if list(layer.parameters(False)))
     shared = enumerate(known.known_classes(own.class_names))

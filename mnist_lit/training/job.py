@@ -67,8 +67,6 @@ class Job:
         self.data.share_data_of(shared)
         self.data.hides_test = run_dir is None
         self.trainer = make_trainer(config, run_dir, [*callbacks, self.interrupt], has_bar)
-        if source := stored or (config.init_from and Run(config.init_from)):
-            self.model.use_stored_backbone(source.backbone)
         if stored is not None:
             self.data.restore_from(stored.last)
             self.model.on_load_checkpoint(stored.last)

@@ -204,6 +204,22 @@ def test_the_blend_wins_where_each_candidate_knows_other_images(monkeypatch, tin
     assert (run.settings["blend"], run.settings["seeds"]) == (files.DEFAULT, 6)
 
 
+def test_a_further_seed_takes_the_runs_own_backbone(cli, photos, tiny):
+    shutil.copytree(tiny, "mine")
+    cli("fit", photos, "--model.backbone=mine", "--seeds=1", "--trainer.max_epochs=1")
+    shutil.rmtree("mine")
+    cli("fit", "--ckpt_path", version(), "--seeds=2")
+    assert len(mnist_lit.Run(version()).members) == 2
+
+
+def test_a_frozen_run_can_be_fine_tuned_on_its_own_backbone_only(cli, refused, flags, photos):
+    cli(*flags)
+    again = "fit", photos, f"--init_from={version()}", "--trainer.max_epochs=1"
+    assert "its own backbone" in refused(*again, "--model.backbone=resnet18")
+    assert "head's rate" in refused(*again, "--model.frozen=false", "--optimizer=Adam")
+    assert "Test accuracy" in cli(*again, "--model.frozen=false")[0]
+
+
 def test_characters_fetch_nothing(monkeypatch):
     monkeypatch.delattr(files, "folder_of")
     run = mnist_lit.fit(digits("train", 200), "--trainer.max_epochs=1", "--seeds=null")
