@@ -1,50 +1,42 @@
-"""How many of people's own digits a model reads.
+"""How many pictures of people's own numbers a model reads, for docs/results.md.
 
 python -m benchmarks.handwriting FOLDER RUN...
 
-FOLDER holds folders of pictures whose names start with their digit, and `numbers/`, whose
-readings are in `numbers.json`.
+FOLDER holds folders of pictures. The readings of `NAME/` are in `NAME.json`, or else each file's
+name starts with its digit. Only digits are compared. Each seed of a run is measured alone.
 """
 
 import json
+import re
 import sys
 from pathlib import Path
 
+import numpy as np
+
 import mnist_lit
 
-
-def edit_distance(first, second):
-    row = list(range(len(second) + 1))
-    for i, a in enumerate(first, 1):
-        before, row = row, [i]
-        for j, b in enumerate(second, 1):
-            row.append(min(before[j] + 1, row[-1] + 1, before[j - 1] + (a != b)))
-    return row[-1]
+SURE = 0.9
 
 
-def measure(folder, run):
-    model, results = mnist_lit.load(run), {}
-    for pictures in sorted(
-        path for path in folder.iterdir() if path.is_dir() and path.name != "numbers"
-    ):
-        answers = model.predict(pictures)
-        right = sum(
-            label == Path(source).name[0]
-            for label, source in zip(answers.labels, answers.sources, strict=True)
-        )
-        results[pictures.name] = right, len(answers.labels)
-    pairs = [
-        (
-            (model.predict(folder / "numbers" / name).labels[0] or "").replace(" ", ""),
-            reading.replace(" ", ""),
-        )
-        for name, reading in json.loads((folder / "numbers.json").read_text()).items()
-    ]
-    total = sum(len(reading) for _, reading in pairs)
-    results["characters of numbers"] = total - sum(edit_distance(*pair) for pair in pairs), total
-    return ", ".join(f"{name} {right} of {count}" for name, (right, count) in results.items())
+def digits(text):
+    return re.sub(r"\D", "", text or "")
+
+
+def measure(pictures, run):
+    answers, file = run.predict(pictures), pictures.with_suffix(".json")
+    names = [Path(source).name for source in answers.sources]
+    readings = json.loads(file.read_text()) if file.exists() else {n: n[0] for n in names}
+    truth = [digits(readings[name]) for name in names]
+    is_right = np.array(list(map(digits, answers.labels))) == truth
+    return is_right, is_right[answers.confidences >= SURE]
 
 
 if __name__ == "__main__":
-    for run in sys.argv[2:]:
-        print(f"{run}: {measure(Path(sys.argv[1]), run)}")
+    runs = [own for path in sys.argv[2:] for own in mnist_lit.Run(path).members.values()]
+    for pictures in sorted(path for path in Path(sys.argv[1]).iterdir() if path.is_dir()):
+        every, sure = zip(*(measure(pictures, run) for run in runs), strict=True)
+        each, sure = ", ".join(str(own.sum()) for own in every), np.concatenate(sure)
+        print(
+            f"| `{pictures.name}` | {len(every[0])} | {np.mean(every):.1%} ({each}) | "
+            f"{len(sure) / np.size(every):.0%} | {sure.mean():.1%} |"
+        )

@@ -22,9 +22,11 @@ if TYPE_CHECKING:
     from mnist_lit.data.files_module import FilesDataModule as FilesDataModule
     from mnist_lit.data.idx_modules import IDXDataModule as IDXDataModule
     from mnist_lit.data.idx_modules import MNISTDataModule as MNISTDataModule
+    from mnist_lit.data.lines import LinesDataModule as LinesDataModule
     from mnist_lit.models.classifier import Classifier as Classifier
     from mnist_lit.models.convnet import ConvNet as ConvNet
     from mnist_lit.models.convnet import ManualConvNet as ManualConvNet
+    from mnist_lit.models.line_reader import LineReader as LineReader
     from mnist_lit.models.mlp import MLP as MLP
     from mnist_lit.models.mlp import ManualMLP as ManualMLP
     from mnist_lit.models.pretrained import Pretrained as Pretrained
@@ -39,6 +41,8 @@ _MODULES = {
     "FashionMNISTDataModule": "data.fashion",
     "FilesDataModule": "data.files_module",
     "IDXDataModule": "data.idx_modules",
+    "LineReader": "models.line_reader",
+    "LinesDataModule": "data.lines",
     "MLP": "models.mlp",
     "MNISTDataModule": "data.idx_modules",
     "ManualConvNet": "models.convnet",

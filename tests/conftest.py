@@ -84,6 +84,22 @@ def default_run(tmp_path_factory):
     return root / "lightning_logs" / "version_0"
 
 
+@pytest.fixture(scope="session")
+def handwriting_run(tmp_path_factory):
+    """A fifth of the preset's training."""
+    root = tmp_path_factory.mktemp("handwriting")
+    flags = "--preset=handwriting", "--trainer.max_epochs=1", f"--trainer.default_root_dir={root}"
+    assert main(["fit", *flags]) == 0
+    return root / "lightning_logs" / "version_0"
+
+
+@pytest.fixture(scope="session")
+def handwriting_onnx(handwriting_run):
+    file = handwriting_run / "m.onnx"
+    assert main(["export", str(handwriting_run), str(file)]) == 0
+    return file
+
+
 @pytest.fixture
 def without_pages(monkeypatch):
     """Skip the plots, where a test makes many runs and looks at none."""

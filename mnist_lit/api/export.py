@@ -5,9 +5,11 @@ import math
 import os
 import warnings
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from mnist_lit.core.errors import needing_extra, require
@@ -46,6 +48,10 @@ class _WithScaling(nn.Module):
     def forward(self, pixels: Tensor) -> list[Tensor]:
         image_format = self.image_format
         images = to_unit(pixels, image_format.signed_scale)
+        if image_format.reads_lines:  # Of any width. The other outputs are of its start.
+            lines = images.reshape(images.shape[0], 1, image_format.height, -1)
+            images = F.pad(lines, (0, image_format.width))[..., : image_format.width]
+            return [*self.ensemble.forward(images), self.ensemble.all_frames(lines)]
         if image_format.arrangement.planar or image_format.channels == 1:
             images = images.reshape(-1, image_format.channels, *image_format.stored_size)
         else:
@@ -62,13 +68,18 @@ def _to_onnx(ensemble: Ensemble) -> tuple[bytes, float]:
 
     image_format = ensemble.image_format
     images = np.random.default_rng(0).random((16, *image_format.shape), np.float32)
+    outputs = ["probabilities", *["unfamiliar"] * bool(ensemble.models[0].familiarity)]
+    shape: dict[int, Any] = {0: "batch"}
+    if image_format.reads_lines:
+        outputs.append("frames")
+        shape[1] = image_format.height * torch.export.Dim("width", min=2)
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
             _WithScaling(ensemble).eval(),
             (torch.zeros(3, math.prod(image_format.shape)),),
             input_names=["pixels"],
-            output_names=["probabilities", *["unfamiliar"] * bool(ensemble.models[0].familiarity)],
-            dynamic_shapes=[{0: "batch"}],
+            output_names=outputs,
+            dynamic_shapes=[shape],
             dynamo=True,
             verbose=False,
         )
@@ -91,6 +102,10 @@ def _to_onnx(ensemble: Ensemble) -> tuple[bytes, float]:
         float(np.abs(exported.probabilities(rows) - ensemble.probabilities(rows)).max())
         for rows in (images[:1], images)
     )
+    if image_format.reads_lines:
+        lines = np.concatenate([images[:, 0]] * 2, 2)[..., 1:]
+        frames = np.exp(exported.frames(lines)) - np.exp(ensemble.frames(lines))
+        difference = max(difference, float(np.abs(frames).max()))
     require(
         difference <= TOLERANCE,
         f"onnxruntime differs from PyTorch by {difference:.2g}. Nothing was written.",

@@ -22,7 +22,7 @@ _GENERAL = {
     "--folds K": "Cross-validate: report out-of-fold figures over every training image.",
     "--blend BACKBONE": "With --seeds: every other model is an MLP on this pretrained backbone.",
     "--init_from RUN": "Start from another run's weights.",
-    "--model=MLP": "Or ManualMLP, ConvNet, ManualConvNet, Pretrained or my_file.Mine.",
+    "--model=MLP": "Or ManualMLP, ConvNet, ManualConvNet, Pretrained, LineReader or my_file.Mine.",
     "--data=MNISTDataModule": "Or FashionMNISTDataModule, one of those below, or my_file.Mine.",
     "--optimizer=Adam": "A torch optimizer in place of the model's own, as in LightningCLI.",
     "--lr_scheduler=StepLR": "A torch scheduler for it. Each takes options: --optimizer.lr=0.01.",

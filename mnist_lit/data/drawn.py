@@ -110,15 +110,15 @@ def _drawn(style: str, rng: np.random.Generator) -> Array:
     for stroke in style.split("|"):
         codes = np.array(stroke.split(), int)
         points = np.column_stack(divmod(codes, 10)) + slips[codes] - 4.5
-        curves.append((16 * (_CANVAS / 2 + 6 * _smooth(points) @ stretch)).astype(np.int32))
+        curves.append((16 * (_CANVAS / 2 + 6 * spline(points) @ stretch)).astype(np.int32))
     canvas = np.zeros((_CANVAS, _CANVAS), np.uint8)
     cv2.polylines(canvas, curves, False, 255, int(rng.integers(3, 10)), cv2.LINE_AA, shift=4)
     return framed(canvas / np.float32(255), (28, 28), ImageStyle(), thickens=False)
 
 
-def _smooth(points: Array) -> Array:
-    """A Catmull-Rom spline through the points."""
+def spline(points: Array) -> Array:
+    """A Catmull-Rom spline through the points (n, dimensions)."""
     padded, t = np.vstack([points[:1], points, points[-1:]]), np.linspace(0, 1, 6)[:, None, None]
     a, b, c, d = (padded[n : n + len(points) - 1] for n in range(4))
     curve = b + t * (c - a + t * (2 * a - 5 * b + 4 * c - d + t * (3 * (b - c) + d - a))) / 2
-    return np.asarray(curve).swapaxes(0, 1).reshape(-1, 2)
+    return np.asarray(curve).swapaxes(0, 1).reshape(-1, points.shape[1])

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from mnist_lit.layers.dropout import Dropout
 
-SHUFFLE, AUGMENT, DROPOUT, GLOBAL = range(4)
+SHUFFLE, AUGMENT, DROPOUT, GLOBAL, COMPOSE = range(5)
 
 
 def mixed(seed: int, stream: int, *place: int) -> int:

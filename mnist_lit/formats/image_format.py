@@ -103,6 +103,10 @@ class ImageFormat:
         return replace(self, height=side, width=side)
 
     @property
+    def reads_lines(self) -> bool:
+        return self.preprocessing.method == "lines"
+
+    @property
     def size(self) -> tuple[int, int]:
         return self.height, self.width
 

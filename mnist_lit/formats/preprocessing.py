@@ -8,12 +8,13 @@ import numpy as np
 from mnist_lit.formats.image_set import Array, Scale, in_blocks, to_unit
 from mnist_lit.formats.style import ImageStyle, corners, extents, mass_offsets
 
-Method = Literal["resize", "figure", "characters"]
+Method = Literal["resize", "figure", "characters", "lines"]
 Depth = Literal["8-bit", "integer", "float"]
 _METHODS = {
     "resize": "the whole picture, resized",
     "figure": "the figure is cropped, scaled and centred",
     "characters": "each character is cropped, scaled and centred",
+    "lines": "each line is cropped, and read as a whole",
 }
 # In MNIST, EMNIST, Kannada-MNIST and Fashion-MNIST, 99% of the figures are within 8% of the usual
 # size and 5% of the middle. In sets that nobody normalised, most are far outside these limits.

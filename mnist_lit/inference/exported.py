@@ -47,5 +47,10 @@ class Exported(Predictor):
         stored = images.swapaxes(2, 3) if image_format.transposed else images
         stored = stored if image_format.arrangement.planar else stored.transpose(0, 2, 3, 1)
         rows = stored.reshape(len(images), -1) * np.float32(high - low) + np.float32(low)
-        probabilities, *unfamiliar = self.session.run(None, {"pixels": rows})
+        outputs = [own.name for own in self.session.get_outputs() if own.name != "frames"]
+        probabilities, *unfamiliar = self.session.run(outputs, {"pixels": rows})
         return probabilities, unfamiliar[0] if unfamiliar else None
+
+    def frames(self, lines: Array) -> Array:
+        rows = lines.reshape(len(lines), -1) * np.float32(self.image_format.scale[1])
+        return np.asarray(self.session.run(["frames"], {"pixels": rows})[0])

@@ -14,6 +14,17 @@ PREVIEWED = 200
 
 
 @dataclass(frozen=True)
+class Answer:
+    """For one picture."""
+
+    label: str | None = None
+    confidence: float = math.nan
+    note: str = ""  # Why there is no label.
+    characters: Sequence[tuple[Array, Array]] = ()  # Each as it was seen, and its probabilities.
+    unfamiliar: bool | None = None
+
+
+@dataclass(frozen=True)
 class Prediction:
     """One entry for each image or picture, in the order of the input."""
 

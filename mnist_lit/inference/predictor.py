@@ -3,12 +3,13 @@
 import math
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from itertools import groupby
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any, TypedDict, TypeVar
 
 import numpy as np
 
@@ -18,13 +19,14 @@ from mnist_lit.core.text import note
 from mnist_lit.formats.image_format import ImageFormat
 from mnist_lit.formats.image_set import Array, ImageSet, Scale, to_unit
 from mnist_lit.formats.matching import match
-from mnist_lit.inference.prediction import PREVIEWED, Prediction
+from mnist_lit.inference.prediction import PREVIEWED, Answer, Prediction
 from mnist_lit.pictures import decoding
 from mnist_lit.sources.listing import Listing, matching
 from mnist_lit.sources.read import read_images
 from mnist_lit.sources.reading import Reading
 
 _PICTURES_AT_ONCE = 512
+T = TypeVar("T")
 
 
 class PredictOptions(TypedDict, total=False):
@@ -42,6 +44,10 @@ class Predictor(ABC):
     @abstractmethod
     def answers(self, images: Array) -> tuple[Array, Array | None]:
         """For float32 images (n, C, H, W) in 0..1: probabilities, and which are unfamiliar."""
+
+    @abstractmethod
+    def frames(self, lines: Array) -> Array:
+        """A line reader's log-probabilities (models · n, frames, symbols) for lines (n, H, W)."""
 
     def probabilities(self, images: Array) -> Array:
         return self.answers(images)[0]
@@ -108,61 +114,70 @@ class Predictor(ABC):
     def _pictures(
         self, pictures: list[Path | bytes], image_format: ImageFormat, transpose: bool | None
     ) -> Prediction:
-        # OpenCV takes a while to import.
+        names = [str(own) if isinstance(own, Path) else "the picture" for own in pictures]
+        if image_format.reads_lines:
+            answers = self._read_lines(pictures)
+        else:
+            turns = image_format.preprocessing.transposes if transpose is None else transpose
+            answers = self._classify_figures(pictures, image_format, turns)
+        nothing = np.zeros(image_format.shape, np.float32), np.full(len(self.class_names), np.nan)
+        shown = [
+            (n, image, row)
+            for n, answer in enumerate(answers)
+            for image, row in answer.characters or [nothing]
+        ][:PREVIEWED]
+        rows = [a.characters[0][1] if len(a.characters) == 1 else nothing[1] for a in answers]
+        return Prediction(
+            self.class_names,
+            [answer.label for answer in answers],
+            np.array([answer.confidence for answer in answers]),
+            np.array(rows, np.float32),
+            names,
+            [""] * len(answers),
+            [answer.note for answer in answers],
+            _as_seen(np.stack([image for _, image, _ in shown])),
+            [(n, row) for n, _, row in shown],
+            [answer.unfamiliar for answer in answers],
+        )
+
+    def _read_lines(self, pictures: list[Path | bytes]) -> list[Answer]:
+        from mnist_lit.inference.reading import read_picture  # OpenCV takes a while to import.
+
+        def read(picture: decoding.Picture) -> Answer:
+            return read_picture(decoding.read_grey(picture), self.frames, self.class_names)
+
+        return _each(pictures, read, lambda cause: Answer(note=cause))
+
+    def _classify_figures(
+        self, pictures: list[Path | bytes], image_format: ImageFormat, turns: bool
+    ) -> list[Answer]:
         from mnist_lit.pictures.preparation import Prepared, prepare
 
-        names = [
-            str(picture) if isinstance(picture, Path) else "the picture" for picture in pictures
-        ]
-
-        turns = image_format.preprocessing.transposes if transpose is None else transpose
         if turns:
             image_format = replace(
                 image_format, height=image_format.width, width=image_format.height
             )
-
-        def upright(images: Array) -> Array:
-            return images.swapaxes(2, 3) if turns else images
-
-        def prepared(picture: Path | bytes, name: str) -> Prepared:
-            try:
-                file = name if isinstance(picture, Path) else picture
-                return prepare(file, image_format, lambda x: self.probabilities(upright(x)))
-            except decoding.Unreadable as error:
-                return Prepared(note=f"cannot read {name}: {error}.")
-
-        with decoding.quietly(), ThreadPoolExecutor(min(8, usable_cores())) as pool:
-            found = list((pool.map if len(pictures) > 1 else map)(prepared, pictures, names))
-        nothing = np.zeros(image_format.shape, np.float32)
-        images = [
-            [image for line in picture.lines for image in line] or [nothing] for picture in found
-        ]
-        stack = upright(np.stack([image for own in images for image in own]))
-        probabilities, flags = self._classify(stack, (0, 1))
-        ends = np.cumsum(list(map(len, images))).tolist()
-        each = np.split(probabilities, ends[:-1])
-        unfamiliar = [
-            None if p.note or flags[a] is None else any(flags[a:b])
-            for p, a, b in zip(found, [0, *ends], ends, strict=False)
-        ]
-        for picture, rows in zip(found, each, strict=True):
-            rows[:] = np.nan if picture.note else rows
-        labels = [
-            picture.spelled([self.class_names[n] for n in rows.argmax(1)])
-            for picture, rows in zip(found, each, strict=True)
-        ]
-        return Prediction(
-            self.class_names,
-            labels,
-            np.array([math.prod(rows.max(1)) for rows in each]),
-            np.stack([rows[0] if len(rows) == 1 else rows[0] * np.nan for rows in each]),
-            names,
-            [""] * len(found),
-            [picture.note for picture in found],
-            _as_seen(stack[:PREVIEWED]),
-            [(n, row) for n, rows in enumerate(each) for row in rows][:PREVIEWED],
-            unfamiliar,
-        )
+        work = partial(prepare, image_format=image_format, is_one=False)
+        found = _each(pictures, work, lambda cause: Prepared(note=cause))
+        images = [image for picture in found for line in picture.lines for image in line]
+        stack = np.array(images, np.float32).reshape(-1, *image_format.shape)
+        stack = stack.swapaxes(2, 3) if turns else stack
+        probabilities, unfamiliar = self._classify(stack, (0, 1))
+        answers, start = [], 0
+        for picture in found:
+            own = slice(start, start := start + sum(map(len, picture.lines)))
+            rows, flags = probabilities[own], unfamiliar[own]
+            answers.append(
+                Answer(note=picture.note)
+                if picture.note
+                else Answer(
+                    picture.spelled([self.class_names[n] for n in rows.argmax(1)]),
+                    math.prod(rows.max(1)),
+                    characters=list(zip(stack[own], rows, strict=True)),
+                    unfamiliar=None if flags[0] is None else any(flags),
+                )
+            )
+        return answers
 
     def _classify(self, pixels: Array, scale: Scale) -> tuple[Array, list[bool | None]]:
         unfamiliar: list[bool | None] = []
@@ -173,6 +188,22 @@ class Predictor(ABC):
             result[rows], flags = self.answers(to_unit(pixels[rows], scale))
             unfamiliar += [None] * len(result[rows]) if flags is None else flags.tolist()
         return result, unfamiliar
+
+
+def _each(
+    pictures: list[Path | bytes],
+    work: Callable[[decoding.Picture], T],
+    failure: Callable[[str], T],
+) -> list[T]:
+    def attempt(picture: Path | bytes) -> T:
+        try:
+            return work(str(picture) if isinstance(picture, Path) else picture)
+        except decoding.Unreadable as error:
+            name = picture if isinstance(picture, Path) else "the picture"
+            return failure(f"cannot read {name}: {error}.")
+
+    with decoding.quietly(), ThreadPoolExecutor(min(8, usable_cores())) as pool:
+        return list((pool.map if len(pictures) > 1 else map)(attempt, pictures))
 
 
 def _as_seen(images: Array) -> Array:

@@ -94,10 +94,13 @@ class Classifier(ImageModel):
         network = self.network
         if images.ndim != 4:
             images = images.reshape(-1, *self.image_format.shape)
-        if self.hparams["standardize"]:
-            images = images.mul(self.get_buffer("gain")).add_(self.get_buffer("offset"))
-        logits: Tensor = network(images)
+        logits: Tensor = network(self.standardized(images))
         return logits.to(images.dtype)  # Mixed precision gives 16 bits, too few for the loss.
+
+    def standardized(self, images: Tensor) -> Tensor:
+        if not self.hparams["standardize"]:
+            return images
+        return images.mul(self.get_buffer("gain")).add_(self.get_buffer("offset"))
 
     def loss(self, logits: Tensor, labels: Tensor) -> Tensor:
         """The mean cross-entropy of a batch, with label smoothing."""

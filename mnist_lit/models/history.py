@@ -41,6 +41,12 @@ class History(Callback):
         """Count one step's logits (N, classes)."""
         self.add_steps(logits.detach()[None], labels[None], self._step)
 
+    def add_losses(self, losses: Tensor) -> None:
+        """Count a step's -log p (N,) of the right answers. Those with p > 1/2 count as right."""
+        right = -losses.detach().clamp(min=1e-6)
+        logits = torch.stack([right, (-right.expm1()).log()], 1)
+        self.add_training(logits, torch.zeros_like(right, dtype=torch.int64))
+
     def add_steps(self, logits: Tensor, labels: Tensor, first: int) -> None:
         """Count the logits (steps, N, classes) of the steps from `first` on."""
         self._training.add(logits.flatten(0, 1), labels.flatten())

@@ -1,3 +1,6 @@
-"""From a picture file to the characters or the object in it. No torch."""
+"""From a picture file to the lines, the characters or the object in it. No torch."""
 
-BLANK, NO_WRITING = REMARKS = "blank", "no writing"  # Any other note is of an unreadable picture.
+# Notes that are no failure. Any other is of an unreadable picture.
+BLANK, NO_WRITING, JOINED = REMARKS = "blank", "no writing", "joined characters"
+LINE_HEIGHT, FRAME_WIDTH = 28, 4  # A line reader's input, and the strip for which it answers.
+MARKS = ".,-"  # What a line reader reads beside its classes.

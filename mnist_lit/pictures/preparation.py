@@ -1,8 +1,6 @@
 """Apply a model's preprocessing to a picture. Data sets and `predict` both come through here."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from itertools import chain
 
 import numpy as np
 
@@ -11,15 +9,11 @@ from mnist_lit.formats.image_set import Array, Scale, to_unit
 from mnist_lit.formats.matching import with_channels
 from mnist_lit.formats.preprocessing import FLAT, Depth, are_negatives, stand_out
 from mnist_lit.formats.style import corners
-from mnist_lit.pictures import BLANK, NO_WRITING, decoding
+from mnist_lit.pictures import BLANK, decoding
 from mnist_lit.pictures.characters import find_characters
 from mnist_lit.pictures.framing import framed
-from mnist_lit.pictures.ink import find_ink
 from mnist_lit.pictures.objects import find_object
 from mnist_lit.pictures.tiny import read_tiny
-from mnist_lit.pictures.writing import is_writing
-
-Classify = Callable[[Array], Array]  # From images (n, C, H, W) to probabilities.
 
 
 @dataclass(frozen=True)
@@ -52,10 +46,8 @@ def scale_of(pixels: Array, depth: Depth, image_format: ImageFormat) -> Scale:
     return (0, 65535) if depth == "integer" else (0, 255)
 
 
-def prepare(
-    picture: decoding.Picture, image_format: ImageFormat, classify: Classify | None = None
-) -> Prepared:
-    """`classify` judges where characters part. Without it, a picture holds one figure."""
+def prepare(picture: decoding.Picture, image_format: ImageFormat, is_one: bool = True) -> Prepared:
+    """`is_one`: it holds one figure, as each picture of a data set does."""
     preprocessing, style, size = image_format.preprocessing, image_format.style, image_format.size
     if preprocessing.method == "resize" or decoding.size_of(picture) == size:
         pixels, depth, _ = decode(picture, size, preprocessing.legacy)
@@ -68,7 +60,7 @@ def prepare(
             return Prepared([[1 - images[0]]])
         if (image := _from_its_own_frame(images, image_format)) is not None:
             return Prepared([[image]])
-    return _centred(decoding.read_grey(picture), image_format, classify)
+    return _centred(decoding.read_grey(picture), image_format, is_one)
 
 
 def _from_its_own_frame(images: Array, image_format: ImageFormat) -> Array | None:
@@ -85,10 +77,7 @@ def _from_its_own_frame(images: Array, image_format: ImageFormat) -> Array | Non
     return 1 - images[0] if is_clean and preprocessing.leaves_alone(1 - images, style)[0] else None
 
 
-def _centred(grey: Array, image_format: ImageFormat, classify: Classify | None) -> Prepared:
-    def confidence(figure: Array) -> float:
-        return float(classify(_finished(figure, image_format)[None]).max()) if classify else 1.0
-
+def _centred(grey: Array, image_format: ImageFormat, is_one: bool) -> Prepared:
     if np.ptp(grey) < FLAT:
         return Prepared(note=BLANK)
     if image_format.style.kind == "object":
@@ -98,14 +87,10 @@ def _centred(grey: Array, image_format: ImageFormat, classify: Classify | None) 
             if figure is None
             else Prepared([[_finished(figure, image_format)]])
         )
-    if isinstance(found := find_ink(grey), str):
-        return Prepared(note=found)
-    is_one = classify is None or image_format.preprocessing.method == "figure"
-    if not (lines := find_characters(*found, confidence, is_one)):
-        return Prepared(note=NO_WRITING if found[1].mean() > 0.02 else BLANK)
-    if not (is_one or is_writing(grey, found[0], list(chain(*lines)), confidence)):
-        return Prepared(note=NO_WRITING)
-    return Prepared([[_finished(c.figure, image_format) for c in line] for line in lines])
+    lines = find_characters(grey, is_one or image_format.preprocessing.method == "figure")
+    if isinstance(lines, str):
+        return Prepared(note=lines)
+    return Prepared([[_finished(figure, image_format) for figure in line] for line in lines])
 
 
 def _finished(figure: Array, image_format: ImageFormat) -> Array:

@@ -1,23 +1,19 @@
-# A ConvNet for people's own digits: MNIST and drawn styles, strongly augmented.
+# A line reader for people's own numbers, trained on lines composed from MNIST and drawn digits.
 model:
-  class_path: ConvNet
+  class_path: LineReader
   init_args:
-    stages: [[24], [48], [96, 96]]
-    hidden: []
-    optimizer: muon
-    lr: 0.004
-    weight_decay: 0.05
-    label_smoothing: 0.1
+    lr: 0.002
+    warmup: 0.05
+    weight_decay: 0.03
+    nudge: 1
 data:
-  class_path: MNISTDataModule
+  class_path: LinesDataModule
   init_args:
     val_fraction: 0
-    drawn: 20000
-    shift: 1.5
-    rotate: 10
-    zoom: 0.18
-    shear: 0.2
-    elastic: 0.7
-    gamma: 0.7
+    batch_size: 96
+    shift: 1
+    rotate: 6
+    zoom: 0.1
+    elastic: 0.5
 trainer:
   max_epochs: 5

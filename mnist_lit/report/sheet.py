@@ -52,8 +52,8 @@ def as_picture(image: Array) -> Image.Image:
     return Image.fromarray(levels[0] if len(levels) == 1 else levels.transpose(1, 2, 0))
 
 
-def data_url(image: Array) -> str:
+def data_url(image: Array, side: int = 128) -> str:
     """An image (C, H, W) in 0..1, for a page."""
-    (shown := as_picture(image)).thumbnail((128, 128))
+    (shown := as_picture(image)).thumbnail((side, side))
     shown.save(file := io.BytesIO(), "PNG")
     return f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"

@@ -3,7 +3,7 @@
 import inspect
 import pkgutil
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import torch
 from torch import Tensor
@@ -15,6 +15,7 @@ from mnist_lit.formats.image_set import Array
 from mnist_lit.inference.predictor import Predictor
 from mnist_lit.models.checkpoint import KEY
 from mnist_lit.models.classifier import Classifier
+from mnist_lit.models.line_reader import LineReader
 from mnist_lit.runs import trust
 from mnist_lit.runs.status import unfinished
 
@@ -40,11 +41,21 @@ class Ensemble(Predictor):
                 "the runs see their images turned or inverted differently, so they cannot "
                 "predict together.",
             )
+        if not all(model.image_format.reads_lines for model in self.models) and ours.reads_lines:
+            self.image_format = ours.centring(False).centring(True)  # One character at a time.
 
     @torch.inference_mode()
     def answers(self, images: Array) -> tuple[Array, Array | None]:
         probabilities, *unfamiliar = self.forward(torch.from_numpy(images).contiguous())
         return probabilities.numpy(), unfamiliar[0].numpy() if unfamiliar else None
+
+    @torch.inference_mode()
+    def frames(self, lines: Array) -> Array:
+        return self.all_frames(torch.from_numpy(lines)[:, None]).numpy()
+
+    def all_frames(self, lines: Tensor) -> Tensor:
+        readers = cast(list[LineReader], self.models)
+        return torch.cat([model.frames(lines.to(model.dtype)).float() for model in readers])
 
     def forward(self, images: Tensor) -> list[Tensor]:
         """The probabilities and, if the first model can tell, which images are unfamiliar."""

@@ -19,13 +19,14 @@ from mnist_lit.core.text import quoted
 from mnist_lit.data.fashion import TORCHVISION_FOLDER, whole_set_in
 from mnist_lit.runs import folder
 
-MODEL_CLASSES = ("MLP", "ManualMLP", "ConvNet", "ManualConvNet", "Pretrained")
+MODEL_CLASSES = ("MLP", "ManualMLP", "ConvNet", "ManualConvNet", "Pretrained", "LineReader")
 DATA_CLASSES = (
     "MNISTDataModule",
     "FashionMNISTDataModule",
     "FilesDataModule",
     "CSVDataModule",
     "IDXDataModule",
+    "LinesDataModule",
 )
 # These are only read.
 DATA_PATHS = ("train", "val", "test", "root", "labels", "val_labels", "test_labels")

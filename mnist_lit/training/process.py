@@ -18,6 +18,7 @@ from lightning.pytorch.utilities import rank_zero_only
 
 from mnist_lit.core.errors import UserError
 from mnist_lit.core.text import note
+from mnist_lit.fast.sharing import sharing_cores
 from mnist_lit.runs import folder
 from mnist_lit.runs.settings import Settings
 
@@ -89,6 +90,7 @@ def restoring_global_state() -> Iterator[None]:
             torch.is_deterministic_algorithms_warn_only_enabled(),
             torch.backends.cudnn.benchmark,
         )
+        stack.enter_context(sharing_cores())
         for name in _VARIABLES:
             stack.callback(_restore_variable, name, os.environ.get(name))
         if threading.current_thread() is threading.main_thread():

@@ -12,12 +12,14 @@ from starlette.datastructures import UploadFile
 from starlette.requests import ClientDisconnect
 
 from mnist_lit.core.cores import usable_cores
+from mnist_lit.core.limits import MAX_UPLOAD_BYTES
 from mnist_lit.inference.predictor import Predictor
+from mnist_lit.pictures import decoding
 from mnist_lit.report.sheet import data_url
 from mnist_lit.web.guard import Guard
 
 _FILES = {"/": "pad.html", "/pad.css": "pad.css", "/pad.js": "pad.js"}
-_LIKELIEST, _CHARACTERS = 5, 60
+_LIKELIEST, _CHARACTERS, _PREVIEW_SIDE = 5, 60, 480
 
 
 def make_app(predictor: Predictor, name: str) -> Guard:
@@ -38,7 +40,8 @@ def make_app(predictor: Predictor, name: str) -> Guard:
     async def model() -> dict[str, Any]:
         image_format = predictor.image_format
         draws = image_format.style.kind == "ink" and image_format.channels == 1
-        return {"name": name, "draws": draws, "class_names": predictor.class_names}
+        about = {"name": name, "draws": draws, "class_names": predictor.class_names}
+        return {**about, "most_bytes": MAX_UPLOAD_BYTES}
 
     @app.exception_handler(ClientDisconnect)
     async def hung_up(*_: object) -> Response:
@@ -49,13 +52,13 @@ def make_app(predictor: Predictor, name: str) -> Guard:
         async with request.form(max_files=1, max_fields=8) as form:
             if not isinstance(upload := form.get("file"), UploadFile):
                 raise HTTPException(400, "send the picture as the multipart field `file`.")
-            content = await upload.read()
-        return JSONResponse(await asyncio.wrap_future(workers.submit(_answer, predictor, content)))
+            question = predictor, await upload.read(), "preview" in form
+        return JSONResponse(await asyncio.wrap_future(workers.submit(_answer, *question)))
 
     return Guard(app)
 
 
-def _answer(predictor: Predictor, picture: bytes) -> dict[str, Any]:
+def _answer(predictor: Predictor, picture: bytes, previews: bool) -> dict[str, Any]:
     prediction = predictor.predict(picture)
     if prediction.failures:
         raise HTTPException(415, prediction.failures[0])
@@ -74,4 +77,6 @@ def _answer(predictor: Predictor, picture: bytes) -> dict[str, Any]:
     ]
     confidence = None if note else float(prediction.confidences[0])
     answer = {"label": label, "confidence": confidence, "note": note, "characters": characters}
+    if previews:
+        answer["preview"] = data_url(decoding.read_grey(picture)[None], _PREVIEW_SIDE)
     return {**answer, "unfamiliar": prediction.unfamiliar[0]}

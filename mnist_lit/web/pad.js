@@ -3,15 +3,22 @@
 const $ = (id) => document.getElementById(id);
 const pad = $("pad");
 const pen = pad.getContext("2d");
-const NOTES = { blank: "Nothing is written here.", "no writing": "That does not look like writing." };
+const NOTES = {
+  blank: "Nothing is written here.",
+  "no writing": "That does not look like writing.",
+  "joined characters": "This model reads only characters that stand apart.",
+};
+const GONE = "The server is gone, or does not answer. This page goes on by itself when it is back.";
+const SLOW = 400, PATIENCE = 10000; // Milliseconds until the page says that it waits, and gives up.
 
 let draws = true; // A model that is not of ink takes only pictures.
 let input = { strokes: [] }; // Or { file, bitmap }.
 let earlier = []; // What Undo goes back to.
 let pointer = null;
-let isAsking = false;
+let question = null; // The one that is under way.
 let isStale = false; // The input has changed since the question that is under way.
 let isGone = false;
+let mostBytes = Infinity;
 
 const isEmpty = () => !input.file && !input.strokes.length;
 
@@ -87,9 +94,14 @@ addEventListener("keydown", (event) => {
 
 // Pictures.
 
-async function take(file) {
-  // The server reads formats that a browser cannot show.
-  if (file) replace({ file, bitmap: await createImageBitmap(file).catch(() => null) });
+async function take(chosen) {
+  if (!chosen) return;
+  if (chosen.size > mostBytes) return trouble(`That picture is over ${mostBytes / 2 ** 20} MiB.`);
+  // A copy, since Undo may come back to it after the file has gone.
+  const bytes = await chosen.arrayBuffer().catch(() => null);
+  if (!bytes) return trouble("That file cannot be read. Has it been moved or deleted?");
+  const file = new Blob([bytes]);
+  replace({ file, bitmap: await createImageBitmap(file).catch(() => null) });
 }
 
 $("choose").onclick = () => $("file").click();
@@ -122,7 +134,12 @@ function showBars(likeliest) {
 }
 
 function show({ label = null, confidence = null, note = "", characters = [] }) {
-  Object.assign($("label"), { textContent: label ?? "", className: label?.length > 6 ? "long" : "" });
+  // The server parts lines by spaces, but a class name may have some too.
+  const lines = characters.length > 1 ? label.split(" ") : [label ?? ""];
+  const longest = Math.max(...lines.map((line) => line.length), 3 * lines.length);
+  Object.assign($("label"), { textContent: lines.join("\n"), className: characters.length > 1 ? "lines" : "" });
+  $("label").style.setProperty("--characters", longest);
+  $("result").classList.remove("waiting");
   $("confidence").textContent = label === null ? (NOTES[note] ?? note) : `${percent(confidence)} sure`;
   const buttons = characters.map(({ seen, likeliest }) => {
     const onclick = () => {
@@ -139,38 +156,53 @@ function show({ label = null, confidence = null, note = "", characters = [] }) {
 
 // One question at a time, so that answers cannot overtake each other.
 async function ask() {
-  if ((isStale = isAsking) || isGone) return;
-  if (isEmpty()) return trouble(""), show({});
-  isAsking = true;
+  if (isEmpty()) {
+    question?.abort();
+    if (!isGone) trouble("");
+    return show({});
+  }
+  if ((isStale = question !== null) || isGone) return;
+  const asked = input;
+  const { signal } = (question = new AbortController());
+  const timer = setTimeout(() => isEmpty() || $("result").classList.add("waiting"), SLOW);
   try {
     const body = new FormData();
-    body.append("file", input.file ?? (await new Promise((done) => pad.toBlob(done))));
-    const response = await fetch("predict", { method: "POST", body });
-    const answer = await response.json().catch(() => ({ detail: "the server could not answer." }));
+    body.append("file", asked.file ?? (await new Promise((done) => pad.toBlob(done))));
+    if (asked.file && !asked.bitmap) body.append("preview", "true"); // A format that browsers lack.
+    const limit = AbortSignal.any([signal, AbortSignal.timeout(PATIENCE)]);
+    const response = await fetch("predict", { method: "POST", body, signal: limit });
+    const answer = await response.json();
+    if (answer.preview) {
+      await (asked.bitmap = element("img", { src: answer.preview })).decode();
+      paint();
+    }
+    signal.throwIfAborted();
     trouble(response.ok ? "" : `That did not work: ${answer.detail}`);
     show(response.ok ? answer : {});
-  } catch {
-    await meetServer();
-    if (!isGone) trouble("That picture could not be sent. Is it too large?");
+  } catch (error) {
+    if (!signal.aborted) {
+      isGone = error.name !== "SyntaxError";
+      trouble(isGone ? GONE : "The server could not read that.");
+      show({});
+    }
   }
-  isAsking = false;
+  clearTimeout(timer);
+  question = null;
   if (isStale) ask();
 }
 
 async function meetServer() {
-  const model = await fetch("model").then((response) => response.json()).catch(() => null);
+  const answered = fetch("model", { signal: AbortSignal.timeout(PATIENCE) });
+  const model = await answered.then((response) => response.json()).catch(() => null);
+  setTimeout(meetServer, 1500);
   const wasGone = isGone;
-  if ((isGone = !model)) {
-    trouble("The server is gone. Start it again, and this page will go on by itself.");
-    return show({});
-  }
-  draws = model.draws;
+  if ((isGone = !model)) return trouble(GONE), show({});
+  [draws, mostBytes] = [model.draws, model.most_bytes];
   $("model").textContent = `${model.name} · ${model.class_names.length} classes`;
   document.body.classList.toggle("upload-only", !draws);
   if (!draws) $("hint").textContent = "Drop, paste or choose a picture";
-  if (wasGone) ask();
+  if (wasGone) trouble(""), ask();
 }
 
 paint();
 meetServer();
-setInterval(meetServer, 1500);

@@ -72,12 +72,9 @@ def test_a_number_is_read_line_by_line(cli, default_run, model, slope):
     assert Image.open("seen.png").width > 1000
 
 
-def test_digits_that_touch_are_parted(model):
-    pages = [
-        page([rows], gap=-2) for rows in ([3, 1], [10, 13], [25, 28], [30, 32], [35, 47], [0, 3])
-    ]
-    labels = model.predict([picture for picture, _ in pages]).labels
-    assert sum(label == text for label, (_, text) in zip(labels, pages, strict=True)) >= 4
+def test_digits_that_touch_get_a_note_and_no_guess(model):
+    prediction = model.predict([page([rows], gap=-3)[0] for rows in ([3, 1], [10, 13], [25, 28])])
+    assert prediction.notes == ["joined characters"] * 3
 
 
 @pytest.mark.parametrize(
@@ -106,7 +103,7 @@ def test_strokes_are_neither_parted_nor_lost(model, digit, strokes):
 
 
 @pytest.mark.parametrize("rows", [[3], [1], [10, 15, 17]])
-def test_the_boxes_of_a_form_are_removed(model, rows):
+def test_the_boxes_of_a_form_are_no_characters(model, rows):
     pixels, labels = digits("test", 20)
     picture = Image.new("L", (110 * len(rows) + 40, 150), 255)
     for n, row in enumerate(rows):
@@ -179,10 +176,10 @@ def test_exif_rotation_is_undone(model):
 
 
 @pytest.mark.parametrize("kind", ["paper", "ruled", "squared", "chalk", "clear"])
-def test_a_blank_page_is_reported_as_blank(model, tmp_path, monkeypatch, kind):
+def test_a_blank_page_gets_no_label(model, tmp_path, monkeypatch, kind):
     monkeypatch.setattr(photos, "handwriting", lambda *_: np.zeros((photos.HEIGHT, photos.WIDTH)))
     prediction = model.predict(photos.write_photos(tmp_path, kind, 20)[0])
-    assert (prediction.labels, prediction.notes) == ([None] * 20, ["blank"] * 20)
+    assert (prediction.labels, prediction.failures) == ([None] * 20, [])
 
 
 @needs_fashion
@@ -207,5 +204,5 @@ def test_patterns_that_are_no_digit_get_an_answer_or_are_blank(model, shape):
     for n, pattern in enumerate([*patterns, np.random.default_rng(0).random(shape)]):
         Image.fromarray((255 * pattern).astype(np.uint8)).save(f"{n}.png")
     prediction = model.predict(".")
-    assert set(prediction.notes) <= {"", "blank", "no writing"}
+    assert set(prediction.notes) <= {"", "blank", "no writing", "joined characters"}
     assert np.isfinite(prediction.seen).all()

@@ -4,6 +4,7 @@ import base64
 import http.client
 import io
 import json
+import re
 import shutil
 import socket
 from concurrent.futures import ThreadPoolExecutor
@@ -17,6 +18,7 @@ from playwright.sync_api import expect, sync_playwright
 import mnist_lit
 from mnist_lit.core.limits import MAX_UPLOAD_BYTES
 from tests.digits import coloured, digits, small_digits
+from tests.pictures.test_pictures import page as page_of
 from tests.training_runs import start
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
@@ -161,6 +163,76 @@ def test_the_pad_answers_undoes_and_takes_pictures(port):
                 base64.b64encode(png(pixels[row])).decode(),
             )
             expect(label).to_have_text(str(labels[row]))
+
+
+def written(symbol, x, y, height=0.3):
+    """Strokes on the pad, with the top left corner at x and y."""
+    strokes = {
+        "1": ["50 59"],
+        "2": ["12 21 40 61 63 45 19 49 89"],
+        "3": ["11 40 61 62 44 34 55 76 68 49 18"],
+        "4": ["40 23 06 46 86", "63 69"],
+        "5": ["80 20 14 43 65 76 68 49 18"],
+        "6": ["60 41 23 16 28 49 68 76 55 35 17"],
+        "-": ["15 75"],
+        ".": ["49 49"],
+    }[symbol]
+    size = np.array([0.55, 1]) * height / 9
+    return [[(x, y) + size * divmod(int(n), 10) for n in stroke.split()] for stroke in strokes]
+
+
+@needs_chromium
+def test_the_pad_reads_numbers(handwriting_onnx):
+    drawings = {
+        "123\n456": [(s, 0.2 + n % 3 * 0.2, 0.1 + n // 3 * 0.45) for n, s in enumerate("123456")],
+        "2\n3": [("2", 0.4, 0.1), ("3", 0.4, 0.5)],
+        "33": [("3", 0.3, 0.3), ("3", 0.39, 0.3)],
+        "-3.5": [("-", 0.1, 0.3), ("3", 0.28, 0.3), (".", 0.39, 0.3), ("5", 0.52, 0.3)],
+        "124": [("1", -0.085, 0.3), ("2", 0.2, 0.3), ("4", 0.45, 0.3)],
+    }
+    with serving(handwriting_onnx) as port, opened(port) as page:
+        for text, symbols in drawings.items():
+            for stroke in (stroke for symbol in symbols for stroke in written(*symbol)):
+                draw(page, stroke)
+            expect(page.locator("#label")).to_have_js_property("textContent", text)
+            page.click("#clear")
+
+
+@needs_chromium
+def test_a_suspended_server_leaves_no_old_answer_and_does_not_move_the_pad(port):
+    with opened(port) as page:
+        label, box = page.locator("#label"), page.locator("#pad").bounding_box()
+        draw(page, SEVEN)
+        expect(label).to_have_text("7")
+        page.route("**/predict", lambda _: None)  # It is never answered.
+        draw(page, [(0.82, 0.2), (0.8, 0.8)])
+        expect(page.locator("#waiting")).to_be_visible()
+        expect(label).to_be_hidden()
+        page.click("#clear")
+        assert (label.text_content(), page.locator("#waiting").is_visible()) == ("", False)
+        page.route("**/model", lambda _: None)
+        draw(page, SEVEN)
+        expect(page.locator("#trouble")).to_contain_text("does not answer", timeout=20_000)
+        assert page.locator("#pad").bounding_box() == box
+
+
+@needs_chromium
+def test_the_pad_fits_small_screens_and_shows_a_tiff(port):
+    number, text = page_of([list(range(10))], gap=8)
+    number.save("number.tif")
+    for width, height in ((320, 640), (740, 360), (568, 320)):
+        with opened(port, viewport={"width": width, "height": height}) as page:
+            blank = page.evaluate(pixels := "pad.toDataURL()")
+            page.set_input_files("#file", "number.tif")
+            expect(page.locator("#label")).to_have_text(re.compile(rf"^\d{{{len(text)}}}$"))
+            assert page.evaluate(pixels) != blank
+            box = page.locator("#label").bounding_box()
+            assert box["height"] < 50
+            assert box["y"] + box["height"] < height
+            assert page.locator("#tools").bounding_box()["height"] < 50
+            assert page.evaluate("document.documentElement.scrollWidth") <= width
+            page.evaluate("take({size: 1, arrayBuffer: () => Promise.reject()})")
+            expect(page.locator("#trouble")).to_contain_text("moved or deleted")
 
 
 @needs_chromium
