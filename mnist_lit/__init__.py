@@ -8,6 +8,9 @@ __version__ = "0.3.0"
 if TYPE_CHECKING:
     from mnist_lit.api.audit import audit as audit
     from mnist_lit.api.compare import compare as compare
+    from mnist_lit.api.explain import backprop as backprop
+    from mnist_lit.api.explain import explain as explain
+    from mnist_lit.layers.layer import Layer as Layer
     from mnist_lit.api.export import export as export
     from mnist_lit.api.fit import fit as fit
     from mnist_lit.api.gradcheck import gradcheck as gradcheck
@@ -44,6 +47,7 @@ _MODULES = {
     "LineReader": "models.line_reader",
     "LinesDataModule": "data.lines",
     "MLP": "models.mlp",
+    "Layer": "layers.layer",
     "MNISTDataModule": "data.idx_modules",
     "ManualConvNet": "models.convnet",
     "ManualMLP": "models.mlp",
@@ -51,6 +55,8 @@ _MODULES = {
     "Run": "runs.run",
     "UserError": "core.errors",
     "audit": "api.audit",
+    "backprop": "api.explain",
+    "explain": "api.explain",
     "compare": "api.compare",
     "export": "api.export",
     "fit": "api.fit",

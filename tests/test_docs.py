@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import mnist_lit
 from mnist_lit.presets import PRESETS
@@ -28,10 +29,10 @@ def follow(page, cli):
     write_folder(Path("shapes"), *small_digits("train", 150))
     count = 0
     for language, block in re.findall(r"```(\w+)\n(.*?)```", (ROOT / page).read_text(), re.DOTALL):
-        if language == "python":
-            Path("my_file.py").write_text(block) if block.startswith("# my_file.py") else exec(
-                block, {}
-            )
+        if language == "python" and (named := re.match(r"# (\w+\.py)", block)):
+            Path(named[1]).write_text(block)
+        elif language == "python":
+            exec(block, {})
         for line in block.splitlines() if language == "sh" else []:
             program, *words = shlex.split(line, comments=True)
             if words[:1] == ["serve"]:  # It runs until it is stopped, and has tests of its own.
@@ -50,9 +51,9 @@ def follow(page, cli):
 
 @pytest.mark.parametrize(
     "page",
-    ["README.md", *(f"docs/{n}.md" for n in ("backprop", "data", "own-data", "training", "runs"))],
+    ["README.md", *(f"docs/{n}.md" for n in ("backprop", "explaining", "data", "own-data", "training", "runs"))],
 )
-def test_a_page_can_be_followed(page, cli):
+def test_a_page_can_be_followed(page, cli, own_module):
     assert follow(page, cli) >= 2
 
 
@@ -69,6 +70,24 @@ def test_the_kaggle_path_gives_a_submission(cli):
     assert header == ["ImageId", "Label"]
     assert ids.tolist() == list(range(1, 301))
     assert np.mean(labels == digits("test", 300)[1]) > 0.88
+
+
+@pytest.mark.parametrize("mode", ["RGB", "L"])
+def test_onnxruntime_and_pillow_alone_give_the_answers_of_predict(mode):
+    rng = np.random.default_rng(0)
+    for n in range(30):
+        Path(f"data/{n % 3}").mkdir(parents=True, exist_ok=True)
+        photo = Image.fromarray(rng.integers(40 * (n % 3), 255, (9, 12, 3), np.uint8)).convert(mode)
+        exif = Image.Exif()
+        exif[0x0112] = 1 + n % 8
+        photo.resize((640, 480)).save(f"data/{n % 3}/{n}.jpg", exif=exif)
+    mnist_lit.export(run := mnist_lit.fit("data", preset="mnist-99"), "model.onnx")
+    page, files = (ROOT / "docs" / "predicting.md").read_text(), sorted(Path("data").glob("*/*"))
+    program = re.search(r"# classify.py.*?(?=```)", page, re.DOTALL)[0]
+    out, _ = finish(start("-c", program, "model.onnx", *files, command=[sys.executable]))
+    labels, confidences = np.array([line.split() for line in out.splitlines()]).T
+    assert labels.tolist() == (ours := run.predict(files)).labels
+    np.testing.assert_allclose(confidences.astype(float), ours.confidences, atol=2e-3)
 
 
 def test_every_layer_is_derived():

@@ -10,7 +10,7 @@ from mnist_lit.config.request import Options, Request
 from mnist_lit.core.errors import require
 from mnist_lit.core.signatures import spelled_out
 from mnist_lit.models.convnet import ConvNet, ManualConvNet
-from mnist_lit.models.gradcheck import Check, check_gradients, check_layers
+from mnist_lit.models.gradcheck import Check, check_gradients, check_layers, check_own_layers
 from mnist_lit.models.manual import ManualClassifier
 from mnist_lit.models.mlp import MLP, ManualMLP
 from mnist_lit.training.preparing import prepare
@@ -41,4 +41,7 @@ def gradcheck(*arguments: Any, **options: Unpack[Options]) -> list[Check]:
         model.set_format(data.image_format)
         split = data.split("train")
         images, labels = split.only(split.indices[torch.randperm(len(split))[:IMAGES]]).gather()
-        return [*check_layers(), *check_gradients(model, images, labels)]
+        checks = [*check_layers(), *check_own_layers(model, images)]
+        # A wrong layer would spoil the gradients of all before it, which are not to blame.
+        are_right = all(check.passed for check in checks)
+        return checks + check_gradients(model, images, labels) if are_right else checks

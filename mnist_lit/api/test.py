@@ -64,7 +64,7 @@ def test(*arguments: Any, data: Any = None, model: type | str | None = None, **o
         )
 
     with restoring_global_state():
-        tests = [_Test(run, request) for run in runs]
+        tests = [Tested(run, request) for run in runs]
         # It refuses a mismatch.
         Ensemble([(list(one.models.values()), 1) for one in tests])
         reports = {str(run): one.report() for run, one in zip(runs, tests, strict=True)}
@@ -90,7 +90,9 @@ def test(*arguments: Any, data: Any = None, model: type | str | None = None, **o
 test.__test__ = False  # type: ignore[attr-defined]  # pytest would collect it where it is imported.
 
 
-class _Test:
+class Tested:
+    """A run's models, with the data that they were trained on and are to be tested on."""
+
     def __init__(self, run: Run, request: Request) -> None:
         self.run, self.models = run, {n: load_model(member) for n, member in run.members.items()}
         stated, stored = request.stated, {"data": run.first.settings.get("data")}
@@ -151,7 +153,7 @@ class _Test:
     def _report(self, n: int) -> Report:
         member, model = self.run.members[n], self.models[n]
         self.data.use_format(model.image_format)
-        training = self._training_data(member)
+        training = self.training_data(member)
         if self.is_other_data and not self.data.has_test_labels:
             images = self.data.test_images
             layout = f" {images.path} has none ({images.layout})." if images else ""
@@ -169,7 +171,7 @@ class _Test:
             member.unfinished_reason,
         )
 
-    def _training_data(self, member: Run) -> ImageDataModule | None:
+    def training_data(self, member: Run) -> ImageDataModule | None:
         """The data that a model was trained on, if it is still there and unchanged."""
         if (data := self.training) is None:
             return None

@@ -30,8 +30,9 @@ class Parser(argparse.ArgumentParser):
     def add_model_option(self) -> None:
         self.add_argument(
             "--model",
+            "--model.activation",
             metavar="CLASS",
-            help="the class of a network of your own, such as my_file.Mine",
+            help="the class of a network or an activation of your own, such as my_file.Mine",
         )
 
     def add_source_options(self) -> None:

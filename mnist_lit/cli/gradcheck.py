@@ -29,4 +29,6 @@ def main(argv: list[str]) -> int:
         f"\n{'Passed' if passed else 'FAILED'}: relative errors in float64, "
         f"with limits of {AUTOGRAD_TOLERANCE:.0e} and {DIFFERENCE_TOLERANCE:.0e}."
     )
+    if wrong := dict.fromkeys(c.layer for c in checks if c.layer and not c.passed):
+        print(f"The backward pass of {' and of '.join(wrong)} is wrong.")
     return 0 if passed else 1

@@ -16,10 +16,11 @@ COMMANDS = {
     "audit": "List images whose label is probably wrong, and copies",
     "test": "Report on a run again, or on other data",
     "predict": "Classify data files, pictures or a folder",
-    "serve": "Serve a drawing pad and POST /predict, on this machine only",
+    "explain": "Write a page on what a network has learnt, and why it answers so",
+    "serve": "Serve a drawing pad and POST /predict",
     "inspect": "Show how data is read",
     "gradcheck": "Check the hand-derived gradients against autograd and finite differences",
-    "compare": "Show what differs between runs, in settings and results",
+    "compare": "Rank the runs of a folder, or set runs against each other",
     "export": "Write a model as ONNX, to run without PyTorch",
 }
 _WITHOUT_TORCH = ("inspect", "compare")

@@ -1,6 +1,7 @@
 """Images and labels as one source holds them."""
 
 import hashlib
+import re
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -96,6 +97,15 @@ class ImageSet:
 
     def place(self, row: int) -> str:
         return f"{self.place_kind} {row if self.places is None else self.places[row]}".lstrip()
+
+    def short_place(self, row: int) -> str:
+        """For a caption: a picture's folder and name, without the way to them."""
+        return "/".join(re.split(r"[/\\]", self.place(row))[-2:])
+
+    def place_in_file(self, row: int) -> str:
+        """For a caption beside another source's images."""
+        is_named = self.places is not None and not self.place_kind
+        return self.place(row) if is_named else f"{self.place(row)} of {self.path.name}"
 
     def summary(self) -> str:
         low, high = self.value_range

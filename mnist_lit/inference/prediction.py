@@ -3,14 +3,19 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Self
+from html import escape
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from mnist_lit.formats.image_set import Array
 from mnist_lit.pictures import REMARKS
+from mnist_lit.pictures.thumbnails import data_url
 
-PREVIEWED = 200
+if TYPE_CHECKING:
+    import pandas as pd
+
+PREVIEWED, _LISTED = 200, 12
 
 
 @dataclass(frozen=True)
@@ -68,6 +73,31 @@ class Prediction:
             else None,
             parts[0].label_column,
         )
+
+    def __repr__(self) -> str:
+        first = ", ".join(map(repr, self.labels[:_LISTED]))
+        return f"Prediction({len(self.labels):,}: {first}{', ...' * (len(self.labels) > _LISTED)})"
+
+    def _repr_html_(self) -> str:
+        pictures, count = [""] * _LISTED, len(self.labels)
+        for image, (n, _) in zip(self.seen_with_channels, self.seen_as, strict=True):
+            if n < _LISTED and not self.notes[n]:
+                pictures[n] += f'<img src="{data_url(image)}" height="42" style="display:inline">'
+        shown = self.to_dataframe(probabilities=False).head(_LISTED)
+        shown = shown.fillna("").map(lambda v: f"{v:.1%}" if isinstance(v, float) else escape(str(v)))
+        shown.insert(0, "seen", pictures[:count])
+        more = f"<p>The first {_LISTED} of {count:,}.</p>" * (count > _LISTED)
+        return shown.to_html(escape=False, index=False, formatters={"seen": str}) + more
+
+    def to_dataframe(self, probabilities: bool = True) -> "pd.DataFrame":
+        """The columns of `predict`'s CSV file, with numbers as numbers."""
+        import pandas as pd  # It takes a while to import.
+
+        columns = {"source": self.sources, "label": self.labels, "confidence": self.confidences}
+        columns |= {"file": self.files, "note": self.notes}
+        if probabilities:
+            columns |= {f"p_{c}": self.probabilities[:, n] for n, c in enumerate(self.class_names)}
+        return pd.DataFrame({**columns, "unfamiliar": self.unfamiliar})
 
     @property
     def seen_with_channels(self) -> Array:

@@ -14,10 +14,10 @@ from typing import Any, TypedDict, TypeVar
 import numpy as np
 
 from mnist_lit.core.cores import usable_cores
-from mnist_lit.core.errors import require
+from mnist_lit.core.errors import UserError, require
 from mnist_lit.core.text import note
 from mnist_lit.formats.image_format import ImageFormat
-from mnist_lit.formats.image_set import Array, ImageSet, Scale, to_unit
+from mnist_lit.formats.image_set import Array, ImageSet, Scale, size_text, to_unit
 from mnist_lit.formats.matching import match
 from mnist_lit.inference.prediction import PREVIEWED, Answer, Prediction
 from mnist_lit.pictures import decoding
@@ -51,6 +51,14 @@ class Predictor(ABC):
 
     def probabilities(self, images: Array) -> Array:
         return self.answers(images)[0]
+
+    @property
+    def module(self) -> Any:
+        """The LightningModule, in evaluation mode. Of an ensemble, the first."""
+        raise UserError("an ONNX file holds no torch module. Load the run itself.")
+
+    def __repr__(self) -> str:
+        return f"Predictor({len(self.class_names)} classes, {size_text(self.image_format.shape)})"
 
     @property
     def class_names(self) -> tuple[str, ...]:

@@ -10,7 +10,7 @@ from mnist_lit.layers.layer import Layer
 
 
 class Network(nn.Sequential):
-    def __init__(self, layers: Iterable[Layer] | OrderedDict[str, nn.Module]) -> None:
+    def __init__(self, layers: Iterable[nn.Module] | OrderedDict[str, nn.Module]) -> None:
         """Layers are named by kind and count: dense1, relu1, dense2, …"""
         named, counts = OrderedDict[str, nn.Module](), Counter[str]()
         if isinstance(layers, OrderedDict):  # A slice of another network.

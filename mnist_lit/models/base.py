@@ -15,7 +15,7 @@ from mnist_lit import trainer_loop
 from mnist_lit.core.errors import UserError, require
 from mnist_lit.data.base import ImageDataModule
 from mnist_lit.data.loaders import format_of_loader, plain_format
-from mnist_lit.data.splits import Samples
+from mnist_lit.data.splits import Samples, Split
 from mnist_lit.formats.image_format import ImageFormat
 from mnist_lit.formats.image_set import size_text
 from mnist_lit.models import checkpoint as checkpoints
@@ -170,6 +170,10 @@ class ImageModel(LightningModule, ABC):
 
     def inputs_of(self, samples: Samples) -> Samples:
         return samples
+
+    def images_of(self, split: Split, indices: Tensor) -> Tensor:
+        """(n, C, H, W) in `input_format`."""
+        return split.only(indices).gather()[0]
 
     def use_stored_backbone(self, folder: Path | None) -> None:
         pass

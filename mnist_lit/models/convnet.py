@@ -9,14 +9,13 @@ from torch import nn
 from mnist_lit.core.errors import require
 from mnist_lit.core.signatures import spelled_out
 from mnist_lit.formats.image_format import ImageFormat
-from mnist_lit.layers import ACTIVATIONS
 from mnist_lit.layers.batch_norm import BatchNorm
 from mnist_lit.layers.convolution import Convolution
 from mnist_lit.layers.flatten import Flatten
-from mnist_lit.layers.layer import Layer
 from mnist_lit.layers.max_pool import MaxPool
 from mnist_lit.layers.mean_pool import MeanPool
 from mnist_lit.layers.network import Network
+from mnist_lit.models.activations import activation_class
 from mnist_lit.models.classifier import Classifier, ModelOptions, OptimizerName, require_choice
 from mnist_lit.models.manual import ManualClassifier
 from mnist_lit.models.mlp import check_dense_options, dense_layers
@@ -48,7 +47,7 @@ class ConvNet(Classifier):
             first_stride: Stride of the first convolution. Over 1, it replaces that stage's pooling.
             hidden: Widths of the hidden dense layers.
             optimizer: sgd, adamw, or muon, which is AdamW with orthogonal steps for convolutions.
-            activation: relu, tanh, sigmoid or gelu.
+            activation: relu, tanh, sigmoid, gelu, or a class of your own such as my_file.Swish.
             dropout: Share of the hidden dense units that each training step drops.
             head: What the dense layers get: every place of each channel (flatten), or its mean.
         """
@@ -63,7 +62,7 @@ class ConvNet(Classifier):
         self._finish_init(hidden=hidden, activation=activation, dropout=dropout, head=head)
 
     def build_network(self, image_format: ImageFormat) -> nn.Module:
-        h, layers = self.hparams, list[Layer]()
+        h, layers = self.hparams, list[nn.Module]()
         channels, height, width = image_format.shape
         # Batch norm needs two values a channel, so no step shrinks an image to one pixel.
         side = h["first_kernel"]
@@ -78,7 +77,7 @@ class ConvNet(Classifier):
                 if n == len(stage) and not strided and min(height, width) >= 4:
                     layers.append(MaxPool(2))
                     height, width = height // 2, width // 2
-                layers += [BatchNorm(outputs), ACTIVATIONS[h["activation"]]()]
+                layers += [BatchNorm(outputs), activation_class(h["activation"])()]
                 channels, side, stride = outputs, 3, 1
         layers.append(MeanPool() if h["head"] == "mean" else Flatten(channels_last=True))
         features = channels if h["head"] == "mean" else channels * height * width

@@ -1,13 +1,16 @@
 """Compare the hand-derived gradients with autograd's and with finite differences, in float64."""
 
+import copy
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any, cast
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from mnist_lit.core.errors import require
 from mnist_lit.data import seeds
 from mnist_lit.layers import ACTIVATIONS
 from mnist_lit.layers.batch_norm import BatchNorm
@@ -19,6 +22,7 @@ from mnist_lit.layers.flatten import Flatten
 from mnist_lit.layers.layer import Layer
 from mnist_lit.layers.max_pool import MaxPool
 from mnist_lit.layers.mean_pool import MeanPool
+from mnist_lit.layers.network import Network
 from mnist_lit.models.manual import ManualClassifier
 from mnist_lit.models.manual_support import check_backward_is_complete
 
@@ -38,6 +42,7 @@ class Check:
     shape: tuple[int, ...]
     autograd_error: float
     difference_error: float
+    layer: str = ""  # Where it is of one layer alone.
 
     @property
     def passed(self) -> bool:
@@ -64,6 +69,20 @@ def check_gradients(model: ManualClassifier, images: Tensor, labels: Tensor) -> 
     return _compare(
         lambda: model.loss(model(images), labels), named, model.backpropagate(images, labels)[1]
     )
+
+
+def check_own_layers(model: ManualClassifier, images: Tensor) -> list[Check]:
+    """Each kind of layer that is not of this package, alone, at the size that it has here."""
+    check_backward_is_complete(model)
+    network = cast(Network, model.network)
+    with torch.no_grad(), network.recording() as tape:
+        model(images[:3].to(model.dtype))
+    own = {
+        type(layer).__name__: (copy.deepcopy(layer), tuple(x.shape))
+        for layer, x in zip(network, tape, strict=False)
+        if not type(layer).__module__.startswith("mnist_lit.")
+    }
+    return [check for name, part in own.items() for check in _check_layer(name, *part)]
 
 
 def check_layers() -> list[Check]:
@@ -102,17 +121,23 @@ def _random(shape: Sequence[int]) -> Tensor:
     return torch.randn(*shape, dtype=torch.float64, requires_grad=True)
 
 
-def _check_layer(name: str, layer: Layer, shape: tuple[int, ...]) -> list[Check]:
+def _check_layer(name: str, layer: Any, shape: tuple[int, ...]) -> list[Check]:
     x = _random(shape)
     with torch.no_grad():
         for parameter in layer.double().parameters():
             parameter.normal_()
         dy = _random((y := layer(x)).shape)
-        by_hand = [*layer.parameter_gradients(dy, x), layer.backward(dy, x, y)]
+        by_hand = [*layer.parameter_gradients(dy.clone(), x), layer.backward(dy.clone(), x, y)]
     named = {
         f"{name}: {part}": tensor for part, tensor in (*layer.named_parameters(), ("input", x))
     }
-    return _compare(lambda: (layer(x) * dy).sum(), named, by_hand)
+    wanted, given = ([tuple(t.shape) for t in own] for own in (named.values(), by_hand))
+    require(
+        wanted == given,
+        f"the gradients of {name}'s parameters and input must have the shapes {wanted}, not {given}.",
+    )
+    checks = _compare(lambda: (layer(x) * dy).sum(), named, by_hand)
+    return [replace(check, layer=name) for check in checks]
 
 
 def _compare(

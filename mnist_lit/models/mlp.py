@@ -10,12 +10,11 @@ from torch import nn
 from mnist_lit.core.errors import require
 from mnist_lit.core.signatures import spelled_out
 from mnist_lit.formats.image_format import ImageFormat
-from mnist_lit.layers import ACTIVATIONS
 from mnist_lit.layers.dense import Dense
 from mnist_lit.layers.dropout import Dropout
 from mnist_lit.layers.flatten import Flatten
-from mnist_lit.layers.layer import Layer
 from mnist_lit.layers.network import Network
+from mnist_lit.models.activations import activation_class
 from mnist_lit.models.classifier import Classifier, ModelOptions, OptimizerName, require_choice
 from mnist_lit.models.manual import ManualClassifier
 
@@ -41,7 +40,7 @@ class MLP(Classifier):
             hidden: Widths of the hidden layers. [] is softmax regression.
             init: Initial weights: PyTorch's default, N(0, 2/fan_in), or N(0, 0.01²).
             optimizer: Stochastic gradient descent, or AdamW.
-            activation: relu, tanh, sigmoid or gelu.
+            activation: relu, tanh, sigmoid, gelu, or a class of your own such as my_file.Swish.
             dropout: Share of the hidden units that each training step drops.
         """
         require_choice("init", init, get_args(Init))
@@ -68,16 +67,16 @@ class ManualMLP(MLP, ManualClassifier):
     """The same network, trained by hand-derived gradients in `ManualClassifier.training_step`."""
 
 
-def dense_layers(sizes: Sequence[int], activation: str, dropout: float) -> list[Layer]:
-    layers: list[Layer] = []
+def dense_layers(sizes: Sequence[int], activation: str, dropout: float) -> list[nn.Module]:
+    layers: list[nn.Module] = []
     for inputs, outputs in pairwise(sizes[:-1]):
-        layers += [Dense(inputs, outputs), ACTIVATIONS[activation]()]
+        layers += [Dense(inputs, outputs), activation_class(activation)()]
         layers += [Dropout(dropout, outputs)] if dropout else []
     return [*layers, Dense(sizes[-2], sizes[-1])]
 
 
 def check_dense_options(hidden: Sequence[int], activation: str, dropout: float) -> None:
     require(all(width > 0 for width in hidden), "model.hidden must hold positive numbers.")
-    require_choice("activation", activation, tuple(ACTIVATIONS))
+    activation_class(activation)
     require(0 <= dropout < 1, "model.dropout must be at least 0 and under 1.")
     require(bool(hidden) or not dropout, "model.dropout needs a hidden dense layer to act on.")

@@ -47,7 +47,7 @@ class Pretrained(Classifier):
             side: Images are resized to this square. By default the backbone's own, up to 224.
             hidden: Widths of the head's hidden layers.
             optimizer: Stochastic gradient descent, or AdamW.
-            activation: relu, tanh, sigmoid or gelu.
+            activation: relu, tanh, sigmoid, gelu, or a class of your own such as my_file.Swish.
             dropout: Share of the hidden units that each training step drops.
         """
         require(optimizer != "muon", "model.optimizer=muon is for ConvNet. Use adamw.")
@@ -118,8 +118,10 @@ class Pretrained(Classifier):
         if self.hparams["frozen"]:
             table = features_of(samples, self.image_format, self.backbone)
             return replace(samples, load=table.__getitem__)
-        load = partial(images_of, samples, self.image_format, self.backbone.side)
-        return replace(samples, load=load)
+        return replace(samples, load=partial(self.images_of, samples))
+
+    def images_of(self, split: Split, indices: Tensor) -> Tensor:
+        return images_of(split, self.image_format, self.backbone.side, indices)
 
     def on_fit_start(self) -> None:
         data = self.trainer.datamodule  # type: ignore[attr-defined]

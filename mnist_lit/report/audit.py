@@ -2,14 +2,18 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from mnist_lit.formats.image_set import Array, ImageSet
 from mnist_lit.report import page
+from mnist_lit.report.pages import for_notebook, template
 from mnist_lit.report.scores import Evaluation
 from mnist_lit.report.tables import csv_text
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 WRONG = "wrong label"
 DOUBTFUL = "doubtful label"
@@ -101,9 +105,9 @@ class Audit:
             if in_test:
                 test, same, alike = in_test
                 if same[n] >= 0:
-                    problems[LEAK] = test.place(same[n])
+                    problems[LEAK] = test.place_in_file(same[n])
                 elif alike[n] >= 0:
-                    problems[NEAR_LEAK] = test.place(alike[n])
+                    problems[NEAR_LEAK] = test.place_in_file(alike[n])
             for problem, remark in problems.items():
                 found[problem].append((n, remark))
             rows.append(
@@ -135,18 +139,31 @@ class Audit:
             f"the test split, and {counts[NEAR_LEAK]:,} have a near-duplicate there."
         )
 
-    def files(self) -> dict[Path, str]:
-        text = page.template("audit.html").render(
+    def __repr__(self) -> str:
+        return f"Audit({len(self.rows):,} images, {len(self.found[WRONG]):,} likely wrong labels)"
+
+    def _repr_html_(self) -> str:
+        return for_notebook(self._html(_SHOWN // 12))
+
+    def to_dataframe(self) -> "pd.DataFrame":
+        import pandas as pd  # It takes a while to import.
+
+        return pd.DataFrame(self.rows)
+
+    def _html(self, most: int) -> str:
+        return template("audit.html").render(
             summary=self.summary(),
             source=self.evaluation.source.summary(),
             found=self.found,
             problems={
-                problem: [page.card(self.evaluation, *row) for row in rows[:_SHOWN]]
+                problem: [page.card(self.evaluation, *row) for row in rows[:most]]
                 for problem, rows in self.found.items()
             },
         )
+
+    def files(self) -> dict[Path, str]:
         columns = {
             key: [f"{row[key]:.6f}" if key == "score" else row[key] for row in self.rows]
             for key in self.rows[0]
         }
-        return {self.table: csv_text(columns), self.page: text}
+        return {self.table: csv_text(columns), self.page: self._html(_SHOWN)}

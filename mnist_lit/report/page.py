@@ -1,17 +1,17 @@
-"""report.html: one file, with no scripts and nothing to fetch."""
+"""report.html, and a run in a notebook."""
 
-from collections.abc import Mapping
-from functools import cache
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import yaml
-from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from mnist_lit.formats.image_set import Array, to_unit
 from mnist_lit.report import plots, terminal
+from mnist_lit.report.pages import template
 from mnist_lit.report.scores import Evaluation
-from mnist_lit.report.sheet import data_url
+from mnist_lit.pictures.thumbnails import data_url
 
 _FIRST, _MISTAKES, _CONFUSIONS = 18, 27, 10
 _LARGEST_MATRIX = 100  # Classes. Past this, only the commonest confusions are listed.
@@ -19,7 +19,6 @@ _LARGEST_MATRIX = 100  # Classes. Past this, only the commonest confusions are l
 
 def render(report: Mapping[str, Any], evaluation: Evaluation | None, weights: Array | None) -> str:
     """`weights` (classes, H, W) are those of softmax regression."""
-    history = report["history"]
     return template("page.html").render(
         report=report,
         scores=report[evaluation.split] if evaluation else None,
@@ -32,27 +31,30 @@ def render(report: Mapping[str, Any], evaluation: Evaluation | None, weights: Ar
         else None,
         search=plots.search_plots(report["search"]["trials"]) if "search" in report else {},
         settings=yaml.safe_dump(report["settings"], sort_keys=False, allow_unicode=True),
-        curves={
-            m: plots.learning_curve(history, m)
-            for m in ("loss", "accuracy")
-            if any(key.endswith(m) for epoch in history for key in epoch)
-        },
+        curves=_curves(report["history"]),
         weights=[] if weights is None else _weight_pictures(weights),
         **(_findings(report[evaluation.split], evaluation) if evaluation else {}),
     )
 
 
-@cache
-def template(name: str) -> Template:
-    templates = Environment(
-        loader=PackageLoader("mnist_lit.report", "."),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
+def summary(report: Mapping[str, Any], path: str) -> str:
+    """For a notebook, from report.json alone."""
+    split = report["split"]
+    return template("run.html").render(
+        report=report,
+        path=path,
+        scores=report.get(split),
+        split=terminal.split_name(report, split),
+        curves=_curves(report["history"]),
     )
-    templates.filters |= {"percent": terminal.percent}
-    return templates.get_template(name)
+
+
+def _curves(history: Sequence[Mapping[str, float]]) -> dict[str, str]:
+    return {
+        measure: plots.learning_curve(history, measure)
+        for measure in ("loss", "accuracy")
+        if any(key.endswith(measure) for epoch in history for key in epoch)
+    }
 
 
 def card(evaluation: Evaluation, n: int, twin: str = "") -> dict[str, Any]:
@@ -63,13 +65,13 @@ def card(evaluation: Evaluation, n: int, twin: str = "") -> dict[str, Any]:
         "label": names[evaluation.labels[n]],
         "answer": names[evaluation.predicted[n]],
         "confidence": evaluation.confidence[n],
-        "place": evaluation.source.place(row),
-        "twin": twin,
+        "place": evaluation.source.short_place(row),
+        "twin": "/".join(Path(twin).parts[-3:]),
     }
 
 
 def _weight_pictures(weights: Array) -> list[str]:
-    return [plots.weight_picture(w, float(np.abs(w).max())) for w in weights[:_LARGEST_MATRIX]]
+    return [plots.signed_picture(w[None]) for w in weights[:_LARGEST_MATRIX]]
 
 
 def _findings(scores: Mapping[str, Any], evaluation: Evaluation) -> dict[str, Any]:

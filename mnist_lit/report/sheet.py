@@ -1,18 +1,17 @@
 """Images as PNG: one for a page, or a sheet of captioned ones for `--preview`."""
 
-import base64
 import io
 import math
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from mnist_lit.core.text import printable
 from mnist_lit.formats.image_set import Array
 from mnist_lit.inference.prediction import Prediction
 from mnist_lit.pictures import REMARKS
+from mnist_lit.pictures.thumbnails import as_picture
 
 _SIDE, _GAP, _CAPTION, _COLUMNS = 112, 10, 34, 10
 
@@ -46,14 +45,3 @@ def draw_prediction(prediction: Prediction) -> bytes:
     return draw_sheet(prediction.seen_with_channels, captions)
 
 
-def as_picture(image: Array) -> Image.Image:
-    """From (C, H, W) in 0..1."""
-    levels = (255 * np.clip(image, 0, 1)).round().astype(np.uint8)
-    return Image.fromarray(levels[0] if len(levels) == 1 else levels.transpose(1, 2, 0))
-
-
-def data_url(image: Array, side: int = 128) -> str:
-    """An image (C, H, W) in 0..1, for a page."""
-    (shown := as_picture(image)).thumbnail((side, side))
-    shown.save(file := io.BytesIO(), "PNG")
-    return f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"

@@ -44,7 +44,8 @@ def priors_line(scores: Mapping[str, Any]) -> str:
 
 
 def group_of(report: Mapping[str, Any]) -> str | None:
-    return next((kind for kind in ("seeds", "folds", "runs") if kind in report), None)
+    """One seed makes no ensemble."""
+    return next((k for k in ("seeds", "folds", "runs") if len(report.get(k, ())) > 1), None)
 
 
 def split_name(report: Mapping[str, Any], split: str) -> str:

@@ -19,6 +19,7 @@ METRICS = "metrics.csv"
 SEARCH = "search.json"
 TRIALS = "trials.csv"
 ENSEMBLE = "ensemble.json"
+EXPLANATION = "explain.html"
 BACKBONE = "backbone"
 JOURNAL = "trials.jsonl"
 LAST = Path("checkpoints/last.ckpt")

@@ -13,6 +13,7 @@ from mnist_lit.core.errors import UserError, require
 from mnist_lit.core.text import note
 from mnist_lit.formats.image_set import Array
 from mnist_lit.inference.predictor import Predictor
+from mnist_lit.models.activations import activation_class, needs_import
 from mnist_lit.models.checkpoint import KEY
 from mnist_lit.models.classifier import Classifier
 from mnist_lit.models.line_reader import LineReader
@@ -43,6 +44,10 @@ class Ensemble(Predictor):
             )
         if not all(model.image_format.reads_lines for model in self.models) and ours.reads_lines:
             self.image_format = ours.centring(False).centring(True)  # One character at a time.
+
+    @property
+    def module(self) -> Classifier:
+        return self.models[0]
 
     @torch.inference_mode()
     def answers(self, images: Array) -> tuple[Array, Array | None]:
@@ -92,6 +97,7 @@ def load_runs(runs: "Sequence[Run]") -> Ensemble:
 def load_model(run: "Run") -> Classifier:
     """A single run's chosen weights, in evaluation mode."""
     checkpoint, cls = run.chosen, model_class(run)
+    import_activation(run)
     try:
         with torch.random.fork_rng(devices=[]):  # Loading must not move the caller's random state.
             model = cls(**stored_options(run))
@@ -105,6 +111,19 @@ def load_model(run: "Run") -> Classifier:
             f"damaged, or the class has changed.{cause}"
         ) from error
     return model.eval()
+
+
+def import_activation(run: "Run") -> None:
+    """One of the user's own, but only if they have named it again."""
+    if not needs_import(name := stored_options(run).get("activation")):
+        return
+    require(
+        run.model == name,
+        f"{run.chosen_path} has the activation {name!r}, so nothing was imported.\n"
+        f"If you trust that class, name it again: --model.activation={name}",
+    )
+    with trust.own_modules_importable([str(name)]):
+        activation_class(str(name))
 
 
 def stored_options(run: "Run") -> dict[str, Any]:

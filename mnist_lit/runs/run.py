@@ -36,7 +36,20 @@ class Run:
         return str(self.path)
 
     def __repr__(self) -> str:
-        return f"Run({str(self.path)!r})"
+        try:
+            report: Any = self.report
+            figure = f"{report['split']} accuracy {report[report['split']]['accuracy']:.2%}"
+        except (UserError, KeyError, TypeError):
+            return f"Run({str(self.path)!r})"
+        return f"Run({str(self.path)!r}: {report['model']}, {figure})"
+
+    def _repr_html_(self) -> str | None:
+        from mnist_lit.report.page import summary  # Matplotlib takes a while to import.
+
+        try:
+            return summary(self.report, str(self.path))
+        except UserError:
+            return None
 
     @property
     def run_dir(self) -> Path | None:

@@ -18,7 +18,7 @@ from mnist_lit.formats.matching import match
 from mnist_lit.models.checkpoint import KEY, class_name
 from mnist_lit.models.classifier import Classifier
 from mnist_lit.runs import trust
-from mnist_lit.runs.loading import load_model, model_class, stored_options
+from mnist_lit.runs.loading import import_activation, load_model, model_class, stored_options
 from mnist_lit.runs.run import Run
 from mnist_lit.runs.status import RUN_KEY
 from mnist_lit.training.leaks import near_duplicates_in
@@ -31,6 +31,7 @@ def source_format(run: Run) -> ImageFormat:
 def model_settings(run: Run) -> dict[str, Any]:
     """The source's class and options, vetted like any stored settings."""
     name = class_name(model_class(run.first))
+    import_activation(run.first)
     path = name if "." in name else f"mnist_lit.{name}"
     options = {**stored_options(run.first), "mirror": False}  # That suited its own data.
     options = {

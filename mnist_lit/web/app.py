@@ -1,6 +1,7 @@
 """The routes. A picture goes through the same code as in `predict`."""
 
 import asyncio
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -15,14 +16,14 @@ from mnist_lit.core.cores import usable_cores
 from mnist_lit.core.limits import MAX_UPLOAD_BYTES
 from mnist_lit.inference.predictor import Predictor
 from mnist_lit.pictures import decoding
-from mnist_lit.report.sheet import data_url
+from mnist_lit.pictures.thumbnails import data_url
 from mnist_lit.web.guard import Guard
 
 _FILES = {"/": "pad.html", "/pad.css": "pad.css", "/pad.js": "pad.js"}
 _LIKELIEST, _CHARACTERS, _PREVIEW_SIDE = 5, 60, 480
 
 
-def make_app(predictor: Predictor, name: str) -> Guard:
+def make_app(predictor: Predictor, name: str, hosts: Iterable[str]) -> Guard:
     app = FastAPI(openapi_url=None)
     # Few, so that large pictures wait their turn.
     workers = ThreadPoolExecutor(max(2, usable_cores()))
@@ -35,6 +36,10 @@ def make_app(predictor: Predictor, name: str) -> Guard:
 
     for route in _FILES:
         app.get(route)(file)
+
+    @app.get("/health")
+    async def health() -> dict[str, str]:
+        return {"status": "ok"}
 
     @app.get("/model")
     async def model() -> dict[str, Any]:
@@ -55,7 +60,7 @@ def make_app(predictor: Predictor, name: str) -> Guard:
             question = predictor, await upload.read(), "preview" in form
         return JSONResponse(await asyncio.wrap_future(workers.submit(_answer, *question)))
 
-    return Guard(app)
+    return Guard(app, hosts)
 
 
 def _answer(predictor: Predictor, picture: bytes, previews: bool) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Keep other sites' pages out, and uploads within the limit."""
 
 import re
+from collections.abc import Iterable
 
 from fastapi import HTTPException
 from starlette.datastructures import Headers, MutableHeaders
@@ -9,7 +10,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from mnist_lit.core.limits import MAX_UPLOAD_BYTES
 
-_LOOPBACK = re.compile(r"(localhost|127\.0\.0\.1|\[::1\])(:\d+)?", re.IGNORECASE)
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _TOO_LARGE = f"the upload is over the limit of {MAX_UPLOAD_BYTES >> 20} MiB."
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'",
@@ -18,11 +19,13 @@ _HEADERS = {
 
 
 class Guard:
-    def __init__(self, app: ASGIApp) -> None:
-        self.app = app
+    def __init__(self, app: ASGIApp, hosts: Iterable[str]) -> None:
+        """`hosts` are the names that it answers to beside loopback."""
+        self.app, self.hosts = app, {host_name(host) for host in hosts}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if refusal := _refusal(Headers(scope=scope)):
+        # A container's probes ask by an address that nobody knows beforehand.
+        if scope["path"] != "/health" and (refusal := _refusal(Headers(scope=scope), self.hosts)):
             await JSONResponse({"detail": refusal[1]}, refusal[0])(scope, receive, send)
             return
         received = 0
@@ -42,13 +45,22 @@ class Guard:
         await self.app(scope, counted, with_headers)
 
 
-def _refusal(headers: Headers) -> tuple[int, str] | None:
+def host_name(host: str) -> str:
+    """Without a scheme, a port or brackets."""
+    host = re.sub(r"^https?://|/$", "", host.lower())
+    return host if host.count(":") > 1 and "[" not in host else re.sub(r":\d+$", "", host).strip("[]")
+
+
+def _refusal(headers: Headers, hosts: set[str]) -> tuple[int, str] | None:
     host = headers.get("host", "")
-    if not _LOOPBACK.fullmatch(host):  # A site can point its own name at this machine.
-        return 403, "this server answers only to localhost and 127.0.0.1."
+    if host_name(host) not in {*_LOOPBACK, *hosts}:  # A site can point its own name at this machine.
+        return 403, "this server answers only to localhost, and to names given by --allow-host."
     # A link to the pad is fine.
     is_fetched = headers.get("sec-fetch-mode", "navigate") != "navigate"
     is_foreign = is_fetched and headers.get("sec-fetch-site") not in (None, "same-origin", "none")
-    if is_foreign or headers.get("origin", f"http://{host}") != f"http://{host}":
+    # A proxy may have changed the scheme, the port, or the Host header itself.
+    origin = headers.get("origin", f"http://{host}")
+    is_own = origin == f"http://{host}" or host_name(origin) in hosts - set(_LOOPBACK)
+    if is_foreign or not is_own:
         return 403, "this server does not answer other sites' pages."
     return (413, _TOO_LARGE) if int(headers.get("content-length", 0)) > MAX_UPLOAD_BYTES else None

@@ -1,6 +1,7 @@
 """inspect, test and compare."""
 
 import json
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -9,7 +10,7 @@ import pytest
 from PIL import Image
 
 from tests.digits import small_digits, write_table
-from tests.training_runs import finish, report, start, version
+from tests.training_runs import column, finish, report, start, version
 
 pytestmark = pytest.mark.usefixtures("without_pages")
 
@@ -74,4 +75,23 @@ def test_compare_declares_a_winner_only_beyond_the_noise(cli, refused, small):
     first = version(0) / "seed_0"
     assert "far beyond" in cli("compare", first, version(1) / "seed_0")[0]
     assert "inconclusive" in cli("compare", first, version(0) / "seed_1")[0]
-    assert "no report.json" in refused("compare", version(0), ".")
+    Path("empty").mkdir()
+    assert "no run in empty" in refused("compare", "empty")
+
+
+def test_compare_ranks_a_folder_in_the_terminals_width(cli, crash, refused, small, monkeypatch):
+    cli("fit", *small, "--model.lr=0.0001")
+    crash(1, *small, "--model.hidden=[7]")
+    out, _ = cli("fit", *small, "--preset=mnist-99", "--seeds=1")
+    assert not re.search("(?i)ensemble|sd over|of the seeds", out)
+    monkeypatch.setenv("COLUMNS", "60")
+    out, _ = cli("compare", "lightning_logs", "--out=runs.csv")
+    assert re.findall(r"version_(\d)", out) == ["2", "0", "1"]
+    assert max(map(len, out.splitlines())) <= 60
+    assert "crashed" in out
+    assert "model.hidden=[7]" in out
+    assert "data.train" not in out
+    assert column(Path("runs.csv").read_text(), "model.lr")[1] == "0.0001"
+    cli("compare", ".", "--out=runs.html")
+    assert Path("runs.html").read_text().count("data:image/svg") == 1
+    assert "is an input" in refused("compare", ".", "--out", version() / "metrics.csv")

@@ -60,7 +60,7 @@ def test_a_run_that_max_time_cut_short_is_not_finished(cli, small, tables):
 )
 def test_a_killed_run_is_not_finished(cli, refused, crash, small, tables, epochs, flags):
     crash(epochs, *small, *flags)
-    assert "not finished" in refused("compare", version(), version())
+    assert "crashed" in cli("compare", version(), version())[0]
     assert_each_command_says_unfinished(cli, version(), tables)
     cli("fit", "--ckpt_path", version())
     assert report()["finished"] is True

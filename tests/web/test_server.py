@@ -27,8 +27,8 @@ SEVEN = [(0.3, 0.2), (0.5, 0.2), (0.65, 0.2), (0.55, 0.5), (0.45, 0.8)]
 
 
 @contextmanager
-def serving(model, port=0):
-    process = start("serve", model, f"--port={port}")
+def serving(model, port=0, *flags):
+    process = start("serve", model, f"--port={port}", *flags)
     try:
         yield int(process.stdout.readline().rstrip("/\n").rpartition(":")[2])
     finally:
@@ -98,6 +98,22 @@ def test_a_client_that_hangs_up_leaves_no_traceback(exported):
                 b"Content-Type: multipart/form-data; boundary=edge\r\n\r\n--edge\r\n"
             )
         assert post(port, png(digits("test", 1)[0][0]))[1]["label"] == "7"
+
+
+def test_behind_a_proxy_only_the_allowed_name_is_answered(exported):
+    picture = png(digits("test", 1)[0][0])
+    with serving(exported, 0, "--host=localhost", "--allow-host=Digits.test") as port:
+        for headers, status in (
+            ({"Host": "digits.test", "Origin": "https://digits.test"}, 200),
+            ({"Origin": "https://digits.test:8443"}, 200),
+            ({"Host": "other.test"}, 403),
+            ({"Host": "digits.test", "Origin": "https://digits.test.other.test"}, 403),
+            ({"Origin": "http://localhost:1"}, 403),
+        ):
+            assert post(port, picture, **headers)[0] == status
+        client = http.client.HTTPConnection("127.0.0.1", port, timeout=30)
+        client.request("GET", "/health", headers={"Host": "other.test"})
+        assert json.load(client.getresponse()) == {"status": "ok"}
 
 
 def test_a_port_in_use_gets_one_line(refused, port, exported):

@@ -1,0 +1,1 @@
+"""Look inside a network: one step's numbers, and what `explain` shows."""
