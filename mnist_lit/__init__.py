@@ -10,7 +10,6 @@ if TYPE_CHECKING:
     from mnist_lit.api.compare import compare as compare
     from mnist_lit.api.explain import backprop as backprop
     from mnist_lit.api.explain import explain as explain
-    from mnist_lit.layers.layer import Layer as Layer
     from mnist_lit.api.export import export as export
     from mnist_lit.api.fit import fit as fit
     from mnist_lit.api.gradcheck import gradcheck as gradcheck
@@ -26,6 +25,7 @@ if TYPE_CHECKING:
     from mnist_lit.data.idx_modules import IDXDataModule as IDXDataModule
     from mnist_lit.data.idx_modules import MNISTDataModule as MNISTDataModule
     from mnist_lit.data.lines import LinesDataModule as LinesDataModule
+    from mnist_lit.layers.layer import Layer as Layer
     from mnist_lit.models.classifier import Classifier as Classifier
     from mnist_lit.models.convnet import ConvNet as ConvNet
     from mnist_lit.models.convnet import ManualConvNet as ManualConvNet

@@ -51,7 +51,13 @@ def follow(page, cli):
 
 @pytest.mark.parametrize(
     "page",
-    ["README.md", *(f"docs/{n}.md" for n in ("backprop", "explaining", "data", "own-data", "training", "runs"))],
+    [
+        "README.md",
+        *(
+            f"docs/{n}.md"
+            for n in ("backprop", "explaining", "data", "own-data", "training", "runs")
+        ),
+    ],
 )
 def test_a_page_can_be_followed(page, cli, own_module):
     assert follow(page, cli) >= 2
@@ -86,7 +92,8 @@ def test_onnxruntime_and_pillow_alone_give_the_answers_of_predict(mode):
     program = re.search(r"# classify.py.*?(?=```)", page, re.DOTALL)[0]
     out, _ = finish(start("-c", program, "model.onnx", *files, command=[sys.executable]))
     labels, confidences = np.array([line.split() for line in out.splitlines()]).T
-    assert labels.tolist() == (ours := run.predict(files)).labels
+    ours = run.predict(files)
+    assert labels.tolist() == ours.labels
     np.testing.assert_allclose(confidences.astype(float), ours.confidences, atol=2e-3)
 
 

@@ -29,7 +29,9 @@ def compare(*runs: str | os.PathLike[str], out: str | os.PathLike[str] | None = 
     base = paths[0] if len(paths) == 1 and not are_named else None
     rows = [_row(path, str(path.relative_to(base) if base else path)) for path in found]
     names = differences(*(row.settings for row in rows if row.settings))
-    comparison = Comparison.of(rows, [n for n in names if n != "trainer.default_root_dir"], are_named)
+    comparison = Comparison.of(
+        rows, [n for n in names if n != "trainer.default_root_dir"], are_named
+    )
     if out is not None:
         file = checked_output(out, (own for path in found for own in Run(path).files()))
         kind = file.suffix.lower()

@@ -92,7 +92,10 @@ def explain(
         cases = None if inputs is None else _cases(module, inputs, options, sections.left_out)
         content = sections.all(cases)
     html = template("explain.html").render(
-        **content, name=whole.path.absolute().name, model=type(module).__name__, given=inputs is not None
+        **content,
+        name=whole.path.absolute().name,
+        model=type(module).__name__,
+        given=inputs is not None,
     )
     write_output(page, html)
     return Explanation(page, [case["parts"] for case in content["cases"]], html)

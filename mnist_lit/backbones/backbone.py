@@ -11,7 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from mnist_lit.backbones.files import CONFIG, WEIGHTS
+from mnist_lit.backbones.files import CONFIG, WEIGHTS, Unusable
 from mnist_lit.core.errors import UserError, require
 
 LARGEST_SIDE = 224  # Unless more is asked for. Time grows with its square, and accuracy hardly.
@@ -46,7 +46,7 @@ class Backbone(nn.Module):
         except UserError:
             raise
         except Exception as error:  # Of JSON, safetensors, or any of timm's models.
-            raise UserError(
+            raise Unusable(
                 f"{weights.folder} is damaged, or its network cannot take that model.side: "
                 f"{str(error)[:120]!r}."
             ) from error

@@ -11,11 +11,16 @@ WEIGHTS, CONFIG = "model.safetensors", "config.json"  # As timm's `save_for_hf` 
 _TIMEOUT = 4  # Seconds
 
 
-class Unreachable(UserError):
+class Unusable(UserError):
+    """A fault of the backbone, and not of the run that names it."""
+
+
+class Unreachable(Unusable):
     pass
 
 
 def folder_of(name: str, may_download: bool) -> Path:
+    require(bool(name), "model.backbone needs a name or a folder.")
     if (folder := Path(name).expanduser()).is_dir():
         require(is_whole(folder), f"{name} must hold timm's {WEIGHTS} and {CONFIG}.")
         return folder
@@ -25,7 +30,8 @@ def folder_of(name: str, may_download: bool) -> Path:
     cached = hub.try_to_load_from_cache(repository, WEIGHTS)
     if isinstance(cached, str) and is_whole(Path(cached).parent):
         return Path(cached).parent
-    require(may_download, f"the run has lost its backbone folder, and {name} is not cached.")
+    if not may_download:
+        raise Unusable(f"the run has lost its backbone folder, and {name} is not cached.")
     try:
         found = hub.get_hf_file_metadata(hub.hf_hub_url(repository, WEIGHTS), timeout=_TIMEOUT)
         note(f"Fetching {repository} from the Hugging Face hub: {(found.size or 0) / 1e6:.0f} MB.")

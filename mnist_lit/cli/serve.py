@@ -25,4 +25,11 @@ def main(argv: list[str]) -> None:
     parser.add_argument("--open", action="store_true", help="open the pad in a browser")
     parser.add_model_option()
     args = parser.parse_intermixed_args(argv)
-    serve(*args.runs, port=args.port, host=args.host, allow_hosts=args.allow_host, model=args.model, opens_browser=args.open)
+    serve(
+        *args.runs,
+        port=args.port,
+        host=args.host,
+        allow_hosts=args.allow_host,
+        model=args.model,
+        opens_browser=args.open,
+    )

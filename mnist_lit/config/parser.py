@@ -174,6 +174,9 @@ def _completed(config: Config) -> Config:
         for name in (paths if is_ours else paths[:1])
         if (path := config.flat.get(name)) is not None
     }
+    for name in ("model.backbone", "blend"):  # A folder, or else a name of timm.
+        if config.flat.get(name) and (path := Path(config[name]).expanduser()).is_dir():
+            changes[name] = str(path.absolute())
     if (
         "data.flip" in config.stated
         and config["data.flip"] is not True

@@ -130,6 +130,7 @@ def in_words(config: Config) -> str:
     optimizer = flat.get("optimizer", flat.get("model.optimizer", "")).rpartition(".")[2]
     parts = [
         f"{flat['model']} {flat.get('model.stages', flat.get('model.backbone', ''))}".strip(),
+        *([f"pictures at {flat['model.side']} pixels a side"] if flat.get("model.side") else []),
         f"{flat['trainer.max_epochs']} epochs of {optimizer} in batches of "
         f"{flat.get('data.batch_size')}",
         f"augmentation by {augmentation}" if augmentation else "no augmentation",

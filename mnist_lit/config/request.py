@@ -178,7 +178,9 @@ def _data_options(data: Any) -> tuple[Any, LightningDataModule | None, dict[str,
 
 def _own_class(named: dict[str, Any], flags: list[str]) -> Any:
     """The class that a stored run may import: the model's, or else an activation of one's own."""
-    model, activation = (named.get(n) or _flag_value(flags, f"--{n}") for n in ("model", "model.activation"))
+    model, activation = (
+        named.get(n) or _flag_value(flags, f"--{n}") for n in ("model", "model.activation")
+    )
     return activation if "." in str(activation) and "." not in str(model) else model
 
 

@@ -72,7 +72,8 @@ class Composer:
         ink = cv2.warpAffine(ink, shear, (width, HEIGHT))
         if rng.random() < 0.15:  # The line above or below reaches in.
             reach = int(rng.integers(2, 9))
-            own, other = (np.s_[:reach], np.s_[-reach - 8 : -8])[:: rng.choice([1, -1])]
+            top, bottom = np.s_[:reach], np.s_[-reach - 8 : -8]
+            own, other = (top, bottom) if rng.choice([1, -1]) > 0 else (bottom, top)
             ink[own] = np.maximum(ink[own], ink[other, ::-1])
         return ink, text
 

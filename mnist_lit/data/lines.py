@@ -50,7 +50,8 @@ class _Lines(Batches):
             ahead = None
             for images, labels in super().__iter__():
                 assert self.current is not None
-                place = self.current.epoch * self.shuffle, self.current.batch, self.rank
+                epoch = self.current.epoch if self.shuffle else 0  # overfit_batches repeats them.
+                place = epoch, self.current.batch, self.rank
                 rng = np.random.default_rng(seeds.mixed(self.seed, seeds.COMPOSE, *place))
                 ready, ahead = ahead, pool.submit(_composed, images, labels, rng)
                 if ready:

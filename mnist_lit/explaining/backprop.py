@@ -65,8 +65,12 @@ class Backprop(Sequence[Step]):
 
     def _repr_html_(self) -> str:
         layers = {step.name: list(_parts(step)) for step in self.steps}
-        layers["loss"] = [("loss", _formulas(self.criterion, "forward"), "", [[f"{self.loss:.4g}"]])]
-        layers["loss"].append(_part("outgoing gradient", self.criterion, "backward", self.steps[-1].incoming_gradient))
+        layers["loss"] = [
+            ("loss", _formulas(self.criterion, "forward"), "", [[f"{self.loss:.4g}"]])
+        ]
+        layers["loss"].append(
+            _part("outgoing gradient", self.criterion, "backward", self.steps[-1].incoming_gradient)
+        )
         return template("backprop.html").render(layers=layers)
 
 
@@ -100,7 +104,7 @@ def _watch_by_hand(name: str, layer: Any, steps: list[Step]) -> None:
     def watched_forward(x: Tensor) -> Tensor:
         step.input, step.output = x, forward(x)
         steps.append(step)
-        return step.output
+        return step.output  # type: ignore[no-any-return]
 
     def watched_parameters(dy: Tensor, x: Tensor) -> Sequence[Tensor]:
         step.incoming_gradient, gradients = dy.clone(), of_parameters(dy, x)

@@ -58,7 +58,9 @@ class Sections:
             shown = judged.indices[(wrong if len(wrong) else unsure)[:_MISTAKES]]
             cases = self._cases_of(judged, shown) if cases is None else cases
         else:
-            self.left_out.append("The map and the mistakes need labelled test or validation images.")
+            self.left_out.append(
+                "The map and the mistakes need labelled test or validation images."
+            )
         return {**sections, "cases": self._explained(cases or []), "left_out": self.left_out}
 
     def _weights(self) -> dict[str, Any] | None:
@@ -111,7 +113,9 @@ class Sections:
             "lengths": plots.by_layer({k: [h.gradient for h in own] for k, own in found.items()}),
         }
 
-    def _map(self, split: Split, answers: Tensor, features: Tensor, wrong: Tensor) -> dict[str, Any]:
+    def _map(
+        self, split: Split, answers: Tensor, features: Tensor, wrong: Tensor
+    ) -> dict[str, Any]:
         # The images are in random order. Mistakes are few, so more of them are taken.
         taken = torch.cat([wrong[: _POINTS // 8], torch.arange(min(_POINTS, len(split)))]).unique()
         (images, labels), names = split.only(split.indices[taken]).gather(), self._names
@@ -176,7 +180,9 @@ class Sections:
     def _similar(self, train: Split, features: Tensor) -> list[list[tuple[str, str, str]]]:
         """For each row of features, the nearest training images: picture, label and place."""
         parts = train.indices.split(2000)  # Features can be as large as the images.
-        distances = [torch.cdist(features, run_through(self.model, train.only(p))[1]) for p in parts]
+        distances = [
+            torch.cdist(features, run_through(self.model, train.only(p))[1]) for p in parts
+        ]
         nearest = torch.cat(distances, 1).topk(min(_SIMILAR, len(train)), largest=False).indices
         return [
             [

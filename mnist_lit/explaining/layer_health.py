@@ -55,7 +55,10 @@ def _health(step: Step, activation: str | None) -> LayerHealth:
     shares = torch.tensor([0.01, 0.25, 0.5, 0.75, 0.99])
     values, sizes = (
         own[torch.randint(len(own), (_MOST_VALUES,))].float().quantile(shares).tolist()
-        for own in (step.output.flatten(), (dy[dy != 0] if dy.any() else dy).abs().flatten() * len(dy))
+        for own in (
+            step.output.flatten(),
+            (dy[dy != 0] if dy.any() else dy).abs().flatten() * len(dy),
+        )
     )
     shape = "×".join(map(str, step.output.shape[1:]))
     length = float(dy.double().norm()) * len(dy) ** 0.5  # The loss is a mean over the images.

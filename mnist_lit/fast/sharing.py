@@ -1,4 +1,4 @@
-"""Share the cores with other programs.
+"""Keep within a container's quota, and share the cores with other programs.
 
 Between two operations, OpenMP's threads spin. That is fastest while each has a core to itself, and
 several times slower once one of them has to wait for its turn. GNU OpenMP spins only briefly if it
@@ -27,7 +27,8 @@ _PATIENCE = 0.3  # Seconds of quiet before the threads spin again.
 @contextmanager
 def sharing_cores() -> Iterator[None]:
     with ExitStack() as stack:
-        if (threads := torch.get_num_threads()) > (most := quota() or threads):
+        threads = torch.get_num_threads()
+        if "OMP_NUM_THREADS" not in os.environ and threads > (most := quota() or threads):
             stack.callback(torch.set_num_threads, threads)
             torch.set_num_threads(most)
         library = ctypes.CDLL(torch._C.__file__) if Path("/proc/self/schedstat").exists() else None
@@ -63,7 +64,7 @@ def _watch(library: Any, done: threading.Event) -> None:
 
 
 def _keep_idle_team(library: Any, done: threading.Event) -> None:
-    """A team lives as long as the thread that has started it."""
+    """A team lives as long as the thread that has started it. Its one job does nothing."""
     library.GOMP_parallel(library.omp_get_thread_num, None, len(os.sched_getaffinity(0)) + 1, 0)
     done.wait()
 

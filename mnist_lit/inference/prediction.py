@@ -84,7 +84,9 @@ class Prediction:
             if n < _LISTED and not self.notes[n]:
                 pictures[n] += f'<img src="{data_url(image)}" height="42" style="display:inline">'
         shown = self.to_dataframe(probabilities=False).head(_LISTED)
-        shown = shown.fillna("").map(lambda v: f"{v:.1%}" if isinstance(v, float) else escape(str(v)))
+        shown = shown.fillna("").map(
+            lambda v: f"{v:.1%}" if isinstance(v, float) else escape(str(v))
+        )
         shown.insert(0, "seen", pictures[:count])
         more = f"<p>The first {_LISTED} of {count:,}.</p>" * (count > _LISTED)
         return shown.to_html(escape=False, index=False, formatters={"seen": str}) + more

@@ -20,7 +20,7 @@ from mnist_lit.formats.image_format import ImageFormat
 from mnist_lit.formats.image_set import Array, ImageSet, Scale, size_text, to_unit
 from mnist_lit.formats.matching import match
 from mnist_lit.inference.prediction import PREVIEWED, Answer, Prediction
-from mnist_lit.pictures import decoding
+from mnist_lit.pictures import JOINED, decoding
 from mnist_lit.sources.listing import Listing, matching
 from mnist_lit.sources.read import read_images
 from mnist_lit.sources.reading import Reading
@@ -124,7 +124,7 @@ class Predictor(ABC):
     ) -> Prediction:
         names = [str(own) if isinstance(own, Path) else "the picture" for own in pictures]
         if image_format.reads_lines:
-            answers = self._read_lines(pictures)
+            answers = self._read_lines(pictures, bool(transpose))
         else:
             turns = image_format.preprocessing.transposes if transpose is None else transpose
             answers = self._classify_figures(pictures, image_format, turns)
@@ -134,7 +134,10 @@ class Predictor(ABC):
             for n, answer in enumerate(answers)
             for image, row in answer.characters or [nothing]
         ][:PREVIEWED]
-        rows = [a.characters[0][1] if len(a.characters) == 1 else nothing[1] for a in answers]
+        are_single = [len(a.characters) == 1 and a.label in self.class_names for a in answers]
+        rows = [
+            (a.characters[0] if s else nothing)[1] for a, s in zip(answers, are_single, strict=True)
+        ]
         return Prediction(
             self.class_names,
             [answer.label for answer in answers],
@@ -148,11 +151,12 @@ class Predictor(ABC):
             [answer.unfamiliar for answer in answers],
         )
 
-    def _read_lines(self, pictures: list[Path | bytes]) -> list[Answer]:
+    def _read_lines(self, pictures: list[Path | bytes], turns: bool) -> list[Answer]:
         from mnist_lit.inference.reading import read_picture  # OpenCV takes a while to import.
 
         def read(picture: decoding.Picture) -> Answer:
-            return read_picture(decoding.read_grey(picture), self.frames, self.class_names)
+            grey = decoding.read_grey(picture)
+            return read_picture(grey.T.copy() if turns else grey, self.frames, self.class_names)
 
         return _each(pictures, read, lambda cause: Answer(note=cause))
 
@@ -175,9 +179,10 @@ class Predictor(ABC):
         for picture in found:
             own = slice(start, start := start + sum(map(len, picture.lines)))
             rows, flags = probabilities[own], unfamiliar[own]
+            is_joined = any(map(all, zip(picture.is_wide, flags, strict=False)))
             answers.append(
-                Answer(note=picture.note)
-                if picture.note
+                Answer(note=picture.note or JOINED)
+                if picture.note or is_joined
                 else Answer(
                     picture.spelled([self.class_names[n] for n in rows.argmax(1)]),
                     math.prod(rows.max(1)),
@@ -226,6 +231,7 @@ def _flatten(inputs: Any, glob: str | None) -> Iterator[Any]:
         require(bool(chosen) or not names, f"--data.files={glob} matches no picture in {path}.")
         yield from [path / name for name in chosen] or [path]
     elif hasattr(inputs, "getbands"):  # A picture that Pillow has opened.
+        require(min(inputs.size) > 0, "the picture has no pixels.")
         yield decoding.encoded(inputs)
     elif isinstance(inputs, Iterator | list | tuple | set) or (
         getattr(inputs, "ndim", 0) == 1 and inputs.dtype in ("O", "str")

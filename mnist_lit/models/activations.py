@@ -13,7 +13,10 @@ def activation_class(name: str) -> type[nn.Module]:
     if found := ACTIVATIONS.get(name) or known_class(name):
         return found
     choices = f"{', '.join(ACTIVATIONS)} or a class such as my_file.Swish"
-    require(isinstance(name, str) and "." in name, f"model.activation must be one of {choices}, not {name!r}.")
+    require(
+        isinstance(name, str) and "." in name,
+        f"model.activation must be one of {choices}, not {name!r}.",
+    )
     try:
         cls = pkgutil.resolve_name(name)
     except (ImportError, AttributeError, ValueError) as error:

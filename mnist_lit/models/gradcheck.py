@@ -134,7 +134,7 @@ def _check_layer(name: str, layer: Any, shape: tuple[int, ...]) -> list[Check]:
     wanted, given = ([tuple(t.shape) for t in own] for own in (named.values(), by_hand))
     require(
         wanted == given,
-        f"the gradients of {name}'s parameters and input must have the shapes {wanted}, not {given}.",
+        f"{name} must give gradients of the shapes {wanted}, its input's last, not {given}.",
     )
     checks = _compare(lambda: (layer(x) * dy).sum(), named, by_hand)
     return [replace(check, layer=name) for check in checks]

@@ -51,6 +51,12 @@ class LineReader(Classifier):
         logits: Tensor = self.network(self.standardized(lines))
         return logits.to(lines.dtype).log_softmax(2)
 
+    def on_train_start(self) -> None:
+        require(
+            type(self).loss is Classifier.loss or not self.image_format.reads_lines,
+            "lines train by the CTC loss, and not by `loss`. Override training_step.",
+        )
+
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
         lines, symbols = batch  # (N, C, H, W), and (N, longest) filled up with -1
         if symbols.ndim == 1:  # Images of one character, from any other data module.
@@ -58,7 +64,8 @@ class LineReader(Classifier):
         frames = self.frames(lines)  # (N, frames, symbols)
         losses = _ctc_losses(frames, symbols)  # (N,) -log p(text)
         self.history.add_losses(losses)
-        return losses.mean()
+        smoothing = self.hparams["label_smoothing"]  # Towards even odds in every frame.
+        return torch.lerp(losses, -frames.mean(2).sum(1), smoothing).mean()
 
     def forward(self, images: Tensor) -> Tensor:
         """Logits (N, classes): the log-probability that an image spells just that class."""

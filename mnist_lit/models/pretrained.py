@@ -56,7 +56,7 @@ class Pretrained(Classifier):
         super().__init__(optimizer=optimizer, **options)
         require(
             not (self.hparams["mirror"] or self.hparams["nudge"]),
-            "Pretrained sees each image once, so it takes no model.mirror or model.nudge.",
+            "Pretrained takes no model.mirror or model.nudge.",
         )
         own = {"hidden": hidden, "activation": activation, "dropout": dropout}
         self.hparams.update(backbone=backbone, frozen=frozen, side=side, **own)

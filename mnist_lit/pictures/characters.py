@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from mnist_lit.formats.image_set import Array
-from mnist_lit.pictures import BLANK, JOINED, NO_WRITING
+from mnist_lit.pictures import BLANK, JOINED, MARKED, NO_WRITING
 from mnist_lit.pictures.ink import Page
 from mnist_lit.pictures.layout import Figure, Layout
 
@@ -30,7 +30,19 @@ def find_characters(grey: Array, is_one: bool) -> list[list[Array]] | str:
         return NO_WRITING
     if any(figure.width > _WIDEST * figure.height for figure in figures):
         return JOINED
+    if any(_is_mark(own, line) for own in layout.loose for line in layout.lines):
+        return MARKED
     return [[_cut_out(page, layout, figure) for figure in line] for line in layout.lines]
+
+
+def _is_mark(stroke: Figure, line: list[Figure]) -> bool:
+    """A point between characters or a dash before them, which would change the number."""
+    first = line[0]
+    is_low = any(own.bottom > stroke.top > own.bottom - own.height / 3 for own in line)
+    is_between = is_low and first.right <= stroke.left and stroke.right <= line[-1].left
+    is_before = 0 < first.left - stroke.right < first.height and stroke.width > 2 * stroke.height
+    is_heavy = stroke.mass > 0.03 * np.median([figure.mass for figure in line])
+    return bool(is_heavy and (is_between or (is_before and stroke.gaps(first)[1] < 0)))
 
 
 def _is_on_paper(page: Page, figure: Figure) -> bool:

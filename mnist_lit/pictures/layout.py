@@ -52,11 +52,12 @@ class Layout:
     loose: list[Figure]  # Too small for a character, and part of none: points, dashes and specks.
 
     @classmethod
-    def of(cls, page: Page) -> Self:
+    def of(cls, page: Page, smallest: float = _SMALL) -> Self:
+        """`smallest` is the least height of a character, as a share of the usual one."""
         parts, strokes = _strokes(page)
         if not 0 < len(strokes) <= MOST_STROKES:
             return cls(parts, [], [])
-        figures, loose = _joined(strokes)
+        figures, loose = _joined(strokes, smallest)
         return cls(parts, _lines(figures), loose)
 
 
@@ -68,13 +69,17 @@ def _strokes(page: Page) -> tuple[Array, list[Figure]]:
     y, x = np.nonzero(page.strokes)
     own = parts[y, x]
     mass = np.bincount(own, page.ink[y, x], count)
+    # From 0 in the middle to 1 at the edge, for a stroke that touches that edge.
     off_centre = np.maximum(
         np.abs((left + right) / columns - 1) * ((left == 0) | (right == columns)),
         np.abs((top + bottom) / rows - 1) * ((top == 0) | (bottom == rows)),
     )
+    # A box lies along its own bounds, and around another stroke.
     depth = np.min([x - left[own], right[own] - x, y - top[own], bottom[own] - y], 0)
     inside = np.bincount(own, depth > 0.12 * np.minimum(width, height)[own], count)
-    is_box = (inside < 0.05 * boxes[:, 4]) & (boxes[:, 4] > 2 * (width + height)) & (count > 2)
+    is_box = (inside < 0.05 * boxes[:, 4]) & (boxes[:, 4] > 2 * (width + height))
+    for n in np.flatnonzero(is_box).tolist():
+        is_box[n] = not np.isin(parts[top[n] : bottom[n], left[n] : right[n]], (0, n)).all()
     size = np.maximum(width, height)
     weight = mass * np.where(off_centre > 0.6, 0.02, 1) * (size >= max(4, 0.012 * max(parts.shape)))
     if not (weight := weight * ~is_box).any():
@@ -83,14 +88,16 @@ def _strokes(page: Page) -> tuple[Array, list[Figure]]:
     order = np.argsort(size)
     usual = order[np.searchsorted(weight[order].cumsum(), weight.sum() / 2)]
     is_alike = (np.abs(height / height[usual] - 1) < 0.4) & (mass > 0.15 * mass[usual])
-    is_kept = ((off_centre <= 0.6) | is_alike) & (mass > 0.01 * mass[usual]) & ~is_box
+    is_level = np.abs(top + bottom - top[usual] - bottom[usual]) < height[usual] / 2
+    is_dash = is_level & (width > 2 * height) & (width < height[usual])
+    is_kept = ((off_centre <= 0.6) | is_alike | is_dash) & (mass > 0.01 * mass[usual]) & ~is_box
     sides = np.column_stack([left, top, right, bottom]).tolist()
     return parts, [
         Figure((n,), a, b, c, d, mass[n]) for n, (a, b, c, d) in enumerate(sides) if is_kept[n]
     ]
 
 
-def _joined(strokes: list[Figure]) -> tuple[list[Figure], list[Figure]]:
+def _joined(strokes: list[Figure], smallest: float) -> tuple[list[Figure], list[Figure]]:
     """Each stroke joins a taller one, or stands alone. Return the figures, and what is loose."""
     strokes = sorted(strokes, key=lambda stroke: stroke.height)
     masses = np.cumsum([stroke.mass for stroke in strokes])
@@ -100,7 +107,9 @@ def _joined(strokes: list[Figure]) -> tuple[list[Figure], list[Figure]]:
         costs = [_cost_of_joining(stroke, other, usual.height) for other in figures]
         if min(costs, default=1) < 1:
             figures[int(np.argmin(costs))] += stroke
-        elif stroke.height / usual.height > (0.3 if stroke.mass > 0.3 * usual.mass else _SMALL):
+        elif stroke.height / usual.height > min(
+            smallest, 0.3 if stroke.mass > 0.3 * usual.mass else 1
+        ):
             figures.append(stroke)
         else:
             loose.append(stroke)
@@ -119,7 +128,8 @@ def _cost_of_joining(piece: Figure, other: Figure, usual: int) -> float:
         return np.inf
     # One lies over the other, or they are close together and one is short, as in an open 4.
     is_over = -across > 0.55 * min(piece.width, other.width) and piece.height < 0.85 * both.height
-    is_beside = across < 0.12 * height and piece.height < 0.75 * both.height > both.width / 1.25
+    is_short = piece.height < 0.75 * both.height and both.width < 0.95 * both.height
+    is_beside = across < 0.12 * height and is_short
     return 0.9 if (is_over or is_beside) and down < 0.15 * height else np.inf
 
 

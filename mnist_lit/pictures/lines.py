@@ -16,7 +16,10 @@ Crops = list[list[Figure]]  # For each line, its stretches from left to right.
 # The share of a line's height that the writing fills in each view, and how much it is widened.
 _VIEWS = (0.9, 1.0), (0.8, 1.25), (0.7, 1.0)
 _WIDEST_STROKE = 15  # Pixels of a line. What is wider is a shadow.
+_BOLDER = 0.8  # Pixels of a line. A fine pen's decimal point would fade as the picture shrinks.
 _COARSE_SIDE = 120
+_SMALLEST = 0.15  # Of the largest writing. What is lower is never read on its own.
+_MARGIN = 3  # Pixels before a line. At its very start, a 1 would pass for the wall of a box.
 _LEVEL = 1.35  # A stretch is at most this much higher than its highest figure.
 _LONGEST = 150  # Heights. Anything longer is a rule, and no writing.
 
@@ -54,8 +57,13 @@ def _ways(page: Page) -> Iterator[tuple[Crops, bool]]:
         return
     for own in filter(None, (cleaned, page)):
         if (layout := Layout.of(own)).lines:
-            yield [_stretches(line, layout.loose) for line in layout.lines], own is page
             figures = [figure for line in layout.lines for figure in line]
+            least = max(LINE_HEIGHT / 2, _SMALLEST * max(figure.height for figure in figures))
+            # Smaller writing, or else commas and stains.
+            if any(mark.height > max(least, mark.width / 1.5) for mark in layout.loose):
+                finer = Layout.of(own, _SMALLEST)
+                yield [_stretches(line, finer.loose) for line in finer.lines], False
+            yield [_stretches(line, layout.loose) for line in layout.lines], own is page
             yield [[sum(figures + layout.loose, figures[0])]], own is page
     yield [[Figure((), 0, 0, page.grey.shape[1], len(page.grey))]], True
 
@@ -69,7 +77,7 @@ def views(page: Page, line: list[Figure], n: int) -> Array:
     after = max(own.right, (own.right + line[n + 1].left) // 2) if line[n + 1 :] else columns
     left, right = max(own.left - int(height / 4), before), min(own.right + int(height / 4), after)
     widths = [max(2, round((right - left) * a * b * LINE_HEIGHT / height)) for a, b in _VIEWS]
-    result = np.zeros((len(_VIEWS), LINE_HEIGHT, max(widths)), np.float32)
+    result = np.zeros((len(_VIEWS), LINE_HEIGHT, _MARGIN + max(widths)), np.float32)
     for view, (share, _), width in zip(result, _VIEWS, widths, strict=True):
         scale = share * LINE_HEIGHT / height
         start = (own.top + own.bottom - LINE_HEIGHT / scale) / 2
@@ -77,8 +85,12 @@ def views(page: Page, line: list[Figure], n: int) -> Array:
         first = min(max(0, round((top - start) * scale)), LINE_HEIGHT - 1)
         size = width, min(max(1, round((bottom - top) * scale)), LINE_HEIGHT - first)
         crop = page.grey[top:bottom, left:right]
+        if (bolder := round(_BOLDER / scale)) > 1:
+            crop = cv2.erode(crop, np.ones((bolder, bolder), np.uint8))
         method = cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR
-        view[first : first + size[1], :width] = as_ink(cv2.resize(crop, size, interpolation=method))
+        view[first : first + size[1], _MARGIN : _MARGIN + width] = as_ink(
+            cv2.resize(crop, size, interpolation=method)
+        )
     return result
 
 

@@ -1,5 +1,6 @@
 """Apply a model's preprocessing to a picture. Data sets and `predict` both come through here."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -21,6 +22,7 @@ class Prepared:
     # Images (C, H, W) in 0..1, as the model sees them, in reading order.
     lines: list[list[Array]] = field(default_factory=list)
     note: str = ""  # Why there are none.
+    is_wide: Sequence[bool] = ()  # For each character that was cut out: it may be two.
 
     def spelled(self, names: list[str]) -> str | None:
         """The images' class names as one label, with a space between lines."""
@@ -90,7 +92,8 @@ def _centred(grey: Array, image_format: ImageFormat, is_one: bool) -> Prepared:
     lines = find_characters(grey, is_one or image_format.preprocessing.method == "figure")
     if isinstance(lines, str):
         return Prepared(note=lines)
-    return Prepared([[_finished(figure, image_format) for figure in line] for line in lines])
+    images = [[_finished(figure, image_format) for figure in line] for line in lines]
+    return Prepared(images, is_wide=[own.shape[1] > len(own) for line in lines for own in line])
 
 
 def _finished(figure: Array, image_format: ImageFormat) -> Array:

@@ -5,6 +5,7 @@ model:
     lr: 0.002
     warmup: 0.05
     weight_decay: 0.03
+    label_smoothing: 0
     nudge: 1
 data:
   class_path: LinesDataModule

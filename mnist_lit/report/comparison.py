@@ -69,11 +69,12 @@ class Comparison(str):
             notes.append("The best of many test figures is too high. Choose by validation data.")
         text = _side_by_side(rows, names) if are_named else ""
         if text and max(map(len, text.splitlines())) <= width:
-            after = verdicts
+            after = list(map(printable, verdicts))
         else:
-            text, after = _listed(ranked, names, usual, width), notes + verdicts
-        lines = [own for line in after for own in textwrap.wrap(printable(line), width)]
-        self = cls("\n".join([text, "", *lines]).rstrip())
+            text = _listed(ranked, names, usual, width)
+            after = [textwrap.fill(printable(line), width) for line in notes]
+            after += map(printable, verdicts)
+        self = cls("\n".join([text, "", *after]).rstrip())
         self.rows, self.names, self.notes = ranked, names, notes + verdicts
         return self
 
@@ -88,7 +89,9 @@ class Comparison(str):
             "state": [row.state for row in self.rows],
             "accuracy": [row.accuracy for row in self.rows],
             **{key: [own.get(key) for own in reports] for key in ("sd", "split", "train_seconds")},
-            "validation_accuracy": [(own.get("validation") or {}).get("accuracy") for own in reports],
+            "validation_accuracy": [
+                (own.get("validation") or {}).get("accuracy") for own in reports
+            ],
             **{name: [row.settings.get(name) for row in self.rows] for name in self.names},
         }
 
@@ -119,7 +122,9 @@ class Comparison(str):
 
 def _usual(rows: list[Row], names: list[str]) -> dict[str, str]:
     """Each setting's commonest value, if several runs share one."""
-    counts = {n: Counter(_value(row.settings[n]) for row in rows if n in row.settings) for n in names}
+    counts = {
+        n: Counter(_value(row.settings[n]) for row in rows if n in row.settings) for n in names
+    }
     commonest = {name: own.most_common(1)[0] for name, own in counts.items()}
     return {name: value for name, (value, count) in commonest.items() if count > 1}
 
@@ -143,7 +148,9 @@ def _side_by_side(rows: list[Row], names: list[str]) -> str:
     results = {
         "measured on": [row.measured_on for row in rows],
         "accuracy": [row.accuracy_text for row in rows],
-        "seeds run": [str(len(row.report.get("seeds", [0]))) if row.report else "-" for row in rows],
+        "seeds run": [
+            str(len(row.report.get("seeds", [0]))) if row.report else "-" for row in rows
+        ],
         "finished": ["yes" if row.state == "finished" else "no" for row in rows],
         "training seconds": [row.seconds_text for row in rows],
     }

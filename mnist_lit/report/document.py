@@ -108,7 +108,9 @@ def combined(kind: str, reports: dict[Any, Report], metadata: Metadata) -> Repor
         **members[0].metadata,
         "history": history,
         "train_seconds": mean(report.metadata["train_seconds"] for report in members),
-        "weights": f"the mean probabilities of the {kind}" if members[1:] else members[0].metadata["weights"],
+        "weights": f"the mean probabilities of the {kind}"
+        if members[1:]
+        else members[0].metadata["weights"],
         "temperature": None,
         "finished": all(report.metadata["finished"] for report in members),
         **metadata,

@@ -8,10 +8,10 @@ import numpy as np
 import yaml
 
 from mnist_lit.formats.image_set import Array, to_unit
+from mnist_lit.pictures.thumbnails import data_url
 from mnist_lit.report import plots, terminal
 from mnist_lit.report.pages import template
 from mnist_lit.report.scores import Evaluation
-from mnist_lit.pictures.thumbnails import data_url
 
 _FIRST, _MISTAKES, _CONFUSIONS = 18, 27, 10
 _LARGEST_MATRIX = 100  # Classes. Past this, only the commonest confusions are listed.

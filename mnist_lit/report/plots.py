@@ -3,11 +3,12 @@
 import base64
 import io
 from collections.abc import Mapping, Sequence
+from colorsys import hsv_to_rgb
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import hsv_to_rgb, to_hex
+from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
@@ -63,7 +64,7 @@ def by_layer(lengths: Mapping[str, Sequence[float]]) -> str:
 
 def colour(n: int) -> str:
     """Of the nth class or run. Past the first ten, the golden ratio keeps neighbours apart."""
-    return to_hex(f"C{n}" if n < 10 else hsv_to_rgb((n * 0.618 % 1, 0.7, 0.6 + 0.15 * (n % 3))))
+    return to_hex(f"C{n}" if n < 10 else hsv_to_rgb(n * 0.618 % 1, 0.7, 0.6 + 0.15 * (n % 3)))
 
 
 def reliability_diagram(bins: Sequence[Mapping[str, float]]) -> str:
@@ -92,9 +93,7 @@ def search_plots(trials: Sequence[Mapping[str, Any]]) -> dict[str, str]:
             if min(values) > 0 and max(values) > 30 * min(values):
                 axes.set_xscale("log")
             for own, marker, split in ((is_finished, "o", "val"), (~is_finished, "x", "train")):
-                axes.scatter(
-                    np.array(values)[own], scores[own], 14, _COLOURS[split], marker=marker
-                )
+                axes.scatter(np.array(values)[own], scores[own], 14, _COLOURS[split], marker=marker)
             if name == "trial":
                 axes.step(
                     values,
@@ -109,7 +108,9 @@ def search_plots(trials: Sequence[Mapping[str, Any]]) -> dict[str, str]:
 
 def signed_picture(values: Array, image: Array | None = None) -> str:
     """(1, H, W) in red above 0 and blue below, over a faint `image`; or (3, H, W) around grey."""
-    share = (values / (np.percentile(np.abs(values), 99.5) or np.abs(values).max() or 1)).clip(-1, 1)
+    share = (values / (np.percentile(np.abs(values), 99.5) or np.abs(values).max() or 1)).clip(
+        -1, 1
+    )
     if len(values) == 3:
         return data_url(0.5 + share / 2)
     tints = np.where(share[0, ..., None] > 0, [0.2, 0.9, 0.9], [0.9, 0.6, 0.1]).transpose(2, 0, 1)

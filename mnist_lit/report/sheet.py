@@ -43,5 +43,3 @@ def draw_prediction(prediction: Prediction) -> bytes:
         answer = answer if remark else prediction.class_names[probabilities.argmax()]
         captions.append([answer, Path(prediction.sources[entry]).name])
     return draw_sheet(prediction.seen_with_channels, captions)
-
-

@@ -3,12 +3,14 @@
 import inspect
 import pkgutil
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, cast
 
 import torch
 from torch import Tensor
 
 import mnist_lit
+from mnist_lit.backbones.files import Unusable
 from mnist_lit.core.errors import UserError, require
 from mnist_lit.core.text import note
 from mnist_lit.formats.image_set import Array
@@ -43,7 +45,9 @@ class Ensemble(Predictor):
                 "predict together.",
             )
         if not all(model.image_format.reads_lines for model in self.models) and ours.reads_lines:
-            self.image_format = ours.centring(False).centring(True)  # One character at a time.
+            note("Not all of these runs read lines, so together they read single characters.")
+            preprocessing = replace(ours.preprocessing, method="characters")
+            self.image_format = replace(ours, preprocessing=preprocessing)
 
     @property
     def module(self) -> Classifier:
@@ -104,6 +108,8 @@ def load_model(run: "Run") -> Classifier:
             model.use_stored_backbone(run.backbone)
             model.on_load_checkpoint(checkpoint)
             model.load_state_dict(checkpoint["state_dict"])
+    except Unusable:
+        raise
     except (KeyError, TypeError, AttributeError, RuntimeError, StopIteration, ValueError) as error:
         cause = f"\n{error}" if isinstance(error, UserError) else ""
         raise UserError(

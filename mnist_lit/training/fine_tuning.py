@@ -85,6 +85,12 @@ def start_from(run: Run, model: Classifier, data: ImageDataModule) -> None:
         model.hparams.get("backbone") == source.hparams.get("backbone"),
         f"the weights of {run} go with its own backbone. Leave out --model.backbone.",
     )
+    require(
+        model.encoder is None or source.encoder is not None,
+        f"{run} has trained its backbone, which cannot be frozen again. Leave out --model.frozen.",
+    )
+    if known.reads_lines and not own.reads_lines:
+        note("This data has one character to an image, so the new run will read no lines.")
     matched = match(
         images, replace(known, transposed=False), data.pixel_range or own.scale, data.transpose
     )

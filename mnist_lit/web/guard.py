@@ -48,12 +48,17 @@ class Guard:
 def host_name(host: str) -> str:
     """Without a scheme, a port or brackets."""
     host = re.sub(r"^https?://|/$", "", host.lower())
-    return host if host.count(":") > 1 and "[" not in host else re.sub(r":\d+$", "", host).strip("[]")
+    return (
+        host if host.count(":") > 1 and "[" not in host else re.sub(r":\d+$", "", host).strip("[]")
+    )
 
 
 def _refusal(headers: Headers, hosts: set[str]) -> tuple[int, str] | None:
     host = headers.get("host", "")
-    if host_name(host) not in {*_LOOPBACK, *hosts}:  # A site can point its own name at this machine.
+    if host_name(host) not in {
+        *_LOOPBACK,
+        *hosts,
+    }:  # A site can point its own name at this machine.
         return 403, "this server answers only to localhost, and to names given by --allow-host."
     # A link to the pad is fine.
     is_fetched = headers.get("sec-fetch-mode", "navigate") != "navigate"

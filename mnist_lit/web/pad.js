@@ -6,6 +6,7 @@ const pen = pad.getContext("2d");
 const NOTES = {
   blank: "Nothing is written here.",
   "no writing": "That does not look like writing.",
+  "a point or a sign": "This model reads no points or signs.",
   "joined characters": "This model reads only characters that stand apart.",
 };
 const GONE = "The server is gone, or does not answer. This page goes on by itself when it is back.";
@@ -96,12 +97,14 @@ addEventListener("keydown", (event) => {
 
 async function take(chosen) {
   if (!chosen) return;
+  const before = input;
   if (chosen.size > mostBytes) return trouble(`That picture is over ${mostBytes / 2 ** 20} MiB.`);
   // A copy, since Undo may come back to it after the file has gone.
   const bytes = await chosen.arrayBuffer().catch(() => null);
   if (!bytes) return trouble("That file cannot be read. Has it been moved or deleted?");
   const file = new Blob([bytes]);
-  replace({ file, bitmap: await createImageBitmap(file).catch(() => null) });
+  const bitmap = await createImageBitmap(file).catch(() => null);
+  if (input === before) replace({ file, bitmap }); // Unless something was done meanwhile.
 }
 
 $("choose").onclick = () => $("file").click();
@@ -178,11 +181,12 @@ async function ask() {
     }
     signal.throwIfAborted();
     trouble(response.ok ? "" : `That did not work: ${answer.detail}`);
-    show(response.ok ? answer : {});
+    const isLate = isStale && $("result").classList.contains("waiting");
+    if (!isLate) show(response.ok ? answer : {});
   } catch (error) {
     if (!signal.aborted) {
-      isGone = error.name !== "SyntaxError";
-      trouble(isGone ? GONE : "The server could not read that.");
+      isGone = error.name === "TypeError"; // No connection.
+      trouble(isGone ? GONE : "The server does not answer to that.");
       show({});
     }
   }

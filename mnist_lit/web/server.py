@@ -43,7 +43,7 @@ def serve(
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         listener = socket.create_server((host, port), family=family)
     except OSError as error:
-        cause = os.strerror(error.errno) if (error.errno or 0) > 0 else "Unknown host"
+        cause = os.strerror(number) if (number := error.errno or 0) > 0 else "Unknown host"
         raise UserError(
             f"cannot listen on port {port} of {host}: {cause}. Choose another --port or --host."
         ) from error
@@ -59,7 +59,9 @@ def serve(
         predictor.predict(Image.fromarray(np.eye(64, dtype=np.uint8) * 255))
         name = ", ".join(Path(run).absolute().name for run in runs)
         app = make_app(predictor, name, [*allow_hosts, shown])
-        print(f"The pad is at {(url := f'http://{shown}:{listener.getsockname()[1]}/')}", flush=True)
+        print(
+            f"The pad is at {(url := f'http://{shown}:{listener.getsockname()[1]}/')}", flush=True
+        )
         if opens_browser:
             webbrowser.open(url)
         options = uvicorn.Config(

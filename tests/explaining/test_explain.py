@@ -23,9 +23,15 @@ pytestmark = pytest.mark.usefixtures("without_pages")
 def test_the_map_finds_a_planted_patch_and_depends_on_the_weights(model):
     images, labels = digits("train", 600)[0].copy(), np.arange(600) % 2
     images[labels == 1, 2:6, 22:26] = 255
-    run = mnist_lit.fit((images, labels), "--trainer.max_epochs=6", model=model, preset="mnist-quick" if model == "ManualMLP" else "mnist-99")
-    for parts in mnist_lit.explain(run, images[:6]).attributions:
-        assert parts[1:7, 21:27].sum() > 0.6 * parts.clip(0).sum()
+    run = mnist_lit.fit(
+        (images, labels),
+        "--trainer.max_epochs=6",
+        model=model,
+        preset="mnist-quick" if model == "ManualMLP" else "mnist-99",
+    )
+    for parts in mnist_lit.explain(run, images[1:10:2]).attributions:
+        assert parts[2:6, 22:26].min() > 0
+        assert parts[2:6, 22:26].sum() > 0.4 * parts.clip(0).sum()
     module, image = mnist_lit.load(run).module, torch.tensor(images[1:2] / 255).float()
     trained = attribution(module, image, 1, 0 * image)
     torch.manual_seed(0)

@@ -9,6 +9,7 @@ from PIL import Image, ImageDraw
 from mnist_lit import FashionMNISTDataModule, load
 from mnist_lit.data.drawn import drawn_digits
 from mnist_lit.formats.style import mass_offsets
+from mnist_lit.pictures import REMARKS
 from tests import photos
 from tests.digits import digits, needs_fashion
 from tests.training_runs import column, finish, start, version
@@ -70,6 +71,13 @@ def test_a_number_is_read_line_by_line(cli, default_run, model, slope):
     picture.save("p.png")
     assert text in cli("predict", default_run, "p.png", "--preview=seen.png")[0]
     assert Image.open("seen.png").width > 1000
+
+
+@pytest.mark.parametrize("mark", [(103, 95, 110, 102), (0, 70, 22, 75)])
+def test_a_point_or_a_sign_is_not_passed_over(model, mark):
+    picture = page([[0, 1]], gap=45)[0]
+    ImageDraw.Draw(picture).rectangle(mark, 30)
+    assert model.predict(picture).notes == ["a point or a sign"]
 
 
 def test_digits_that_touch_get_a_note_and_no_guess(model):
@@ -204,5 +212,5 @@ def test_patterns_that_are_no_digit_get_an_answer_or_are_blank(model, shape):
     for n, pattern in enumerate([*patterns, np.random.default_rng(0).random(shape)]):
         Image.fromarray((255 * pattern).astype(np.uint8)).save(f"{n}.png")
     prediction = model.predict(".")
-    assert set(prediction.notes) <= {"", "blank", "no writing", "joined characters"}
+    assert set(prediction.notes) <= {"", *REMARKS}
     assert np.isfinite(prediction.seen).all()

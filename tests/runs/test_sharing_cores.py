@@ -23,6 +23,7 @@ def test_a_containers_quota_limits_the_threads(monkeypatch, tmp_path, two_thread
     for name, text in {**files, "own": "0::/pod/job\n"}.items():
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_text(text)
+    monkeypatch.delenv("OMP_NUM_THREADS")
     monkeypatch.setattr(cores, "CGROUPS", tmp_path)
     monkeypatch.setattr(cores, "OWN_CGROUP", tmp_path / "own")
     assert cores.quota() == expected
