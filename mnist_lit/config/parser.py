@@ -175,8 +175,8 @@ def _completed(config: Config) -> Config:
         if (path := config.flat.get(name)) is not None
     }
     for name in ("model.backbone", "blend"):  # A folder, or else a name of timm.
-        if config.flat.get(name) and (path := Path(config[name]).expanduser()).is_dir():
-            changes[name] = str(path.absolute())
+        if config.flat.get(name) and (own := Path(config[name]).expanduser()).is_dir():
+            changes[name] = str(own.absolute())
     if (
         "data.flip" in config.stated
         and config["data.flip"] is not True
