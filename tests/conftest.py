@@ -124,6 +124,7 @@ def crash(cli, monkeypatch):
 
         with monkeypatch.context() as patch, pytest.raises(Crash):
             patch.setattr(EpochLines, "on_train_epoch_start", hook)
+            patch.setattr("mnist_lit.training.callbacks.SAVE_EVERY", -1)
             cli("fit", *flags)
 
     return run

@@ -93,5 +93,7 @@ def _out_of_fold(config: Config, data: ImageDataModule) -> Evaluation:
         f"there are too few different images for {count} folds, that no model has trained on.",
     )
     configs = (config.updated({**_NO_VALIDATION, "data.fold": [n, count]}) for n in range(count))
-    jobs = train_jobs((Job(own, data) for own in configs), jobs_at_once(config), "Auditing", count)
+    jobs = train_jobs(
+        (Job(own, data) for own in configs), jobs_at_once(config, count), "Auditing", count
+    )
     return out_of_fold([held_out(job.model, job.data) for job in jobs])

@@ -28,7 +28,9 @@ def compare(*runs: str | os.PathLike[str], out: str | os.PathLike[str] | None = 
     are_named = found == paths
     base = paths[0] if len(paths) == 1 and not are_named else None
     rows = [_row(path, str(path.relative_to(base) if base else path)) for path in found]
-    names = differences(*(row.settings for row in rows if row.settings))
+    every = [row.settings for row in rows if row.settings]
+    # An option that only some classes have differs only if those disagree.
+    names = [n for n in differences(*every) if len({str(own[n]) for own in every if n in own}) > 1]
     comparison = Comparison.of(
         rows, [n for n in names if n != "trainer.default_root_dir"], are_named
     )

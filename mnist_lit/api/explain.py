@@ -1,23 +1,23 @@
 """`mnist_lit.explain` and `mnist_lit.backprop`: see inside a network."""
 
+import math
 import os
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Unpack
 
-import numpy as np
 import torch
 
 from mnist_lit.api.test import Tested
 from mnist_lit.config.request import Request
 from mnist_lit.core.errors import UserError, require
-from mnist_lit.core.output import checked_output, write_output
+from mnist_lit.core.output import checked_output, write_output, write_whole
 from mnist_lit.core.signatures import spelled_out
 from mnist_lit.data.splits import Split
 from mnist_lit.explaining.backprop import Backprop, trace
 from mnist_lit.explaining.explanation import MOST_CASES, Case, Sections
-from mnist_lit.formats.image_set import Array, to_unit
+from mnist_lit.formats.image_set import Array
 from mnist_lit.inference.predictor import PredictOptions, Predictor
 from mnist_lit.models.classifier import Classifier
 from mnist_lit.report.pages import for_notebook, template
@@ -45,12 +45,17 @@ def backprop(model: Classifier | Run, images: Any, labels: Any) -> Backprop:
     """
     if not isinstance(model, Classifier):
         model = load_model(Run(model).first)
-    images, labels = (torch.as_tensor(x, device=model.device) for x in (images, labels))
-    images = to_unit(images, (0, 255)) if images.dtype == torch.uint8 else images
+    try:
+        images, labels = (torch.as_tensor(x, device=model.device) for x in (images, labels))
+    except (TypeError, ValueError) as error:
+        raise UserError("give the images and the classes' numbers as arrays of numbers.") from error
+    is_bytes = images.dtype == torch.uint8 or (not images.is_floating_point() and images.max() > 1)
+    images = images / 255 if is_bytes else images
     shape, classes = model.input_format.shape, len(model.image_format.class_names)
     labels = labels.reshape(-1)
     require(
-        len(labels) > 0 and images.numel() == len(labels) * np.prod(shape),
+        images.numel() == len(labels) * math.prod(shape) > 0
+        and (shape[0] == 1 or images.shape[-3:] == shape),
         f"{len(labels)} labels need images of the shape {(len(labels), *shape)}, "
         f"not {tuple(images.shape)}.",
     )
@@ -80,7 +85,10 @@ def explain(
     """
     require(Path(run).suffix.lower() != ".onnx", "explain needs gradients. Name the run itself.")
     whole = Run(run, model)
-    out = out or (whole.run_dir or Path()) / folder.EXPLANATION
+    write, out = (
+        write_output if out else write_whole,
+        out or (whole.run_dir or Path()) / folder.EXPLANATION,
+    )
     require(Path(out).suffix.lower() in (".html", ".htm"), f"--out must end in .html, not {out}.")
     page = checked_output(out, whole.files())
     with restoring_global_state():
@@ -97,7 +105,7 @@ def explain(
         model=type(module).__name__,
         given=inputs is not None,
     )
-    write_output(page, html)
+    write(page, html)  # A link that came with the run is replaced, and not followed.
     return Explanation(page, [case["parts"] for case in content["cases"]], html)
 
 
@@ -109,7 +117,9 @@ def _splits(run: Run, model: Classifier) -> tuple[Split | None, Split | None]:
         tested.data.use_format(model.image_format)
         if data := tested.training_data(run):
             train, judged = data.split("train"), data.split("held_out" if data.fold else "val")
-        judged = tested.data.split("test") if tested.data.has_test_labels else judged
+        is_left_out = run.settings.get("trainer", {}).get("limit_test_batches") == 0
+        if tested.data.has_test_labels and not is_left_out:
+            judged = tested.data.split("test")
     return train, judged
 
 
@@ -121,6 +131,8 @@ def _cases(model: Classifier, inputs: Any, options: Any, left_out: list[str]) ->
     for image, (n, _) in zip(prediction.seen_with_channels, prediction.seen_as, strict=True):
         name = Path(prediction.sources[n]).name
         name = f"{Path(file).name}, {name}" if (file := prediction.files[n]) else name
+        if (label := prediction.labels[n]) not in (None, *prediction.class_names):
+            name += f", read as {label}"
         if prediction.notes[n]:
             left_out.append(f"{name}: {prediction.notes[n]}.")
         else:

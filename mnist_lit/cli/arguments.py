@@ -9,6 +9,13 @@ from mnist_lit.cli.main import COMMANDS
 from mnist_lit.core.errors import UserError
 
 
+class _Joined(argparse.Action):
+    """A run may need two classes."""
+
+    def __call__(self, _: object, namespace: Any, value: Any, *args: object) -> None:
+        namespace.model = ",".join(filter(None, [namespace.model, value]))
+
+
 class Parser(argparse.ArgumentParser):
     def __init__(self, command: str, epilog: str | None = None, add_help: bool = True) -> None:
         super().__init__(
@@ -31,6 +38,7 @@ class Parser(argparse.ArgumentParser):
         self.add_argument(
             "--model",
             "--model.activation",
+            action=_Joined,
             metavar="CLASS",
             help="the class of a network or an activation of your own, such as my_file.Mine",
         )

@@ -103,7 +103,7 @@ class Request:
             data_module,
             [item for item in callbacks if isinstance(item, Callback)],
             module,
-            model=_own_class(named, flags),
+            model=named.get("model") or _flag_value(flags, "--model"),
         )
 
     @property
@@ -174,14 +174,6 @@ def _data_options(data: Any) -> tuple[Any, LightningDataModule | None, dict[str,
     if isinstance(data, LightningDataModule):
         return None, data, {"data": "FilesDataModule"}
     return data, None, {}
-
-
-def _own_class(named: dict[str, Any], flags: list[str]) -> Any:
-    """The class that a stored run may import: the model's, or else an activation of one's own."""
-    model, activation = (
-        named.get(n) or _flag_value(flags, f"--{n}") for n in ("model", "model.activation")
-    )
-    return activation if "." in str(activation) and "." not in str(model) else model
 
 
 def _described(instance: object, options: dict[str, Any]) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from mnist_lit.config.request import Request
 from mnist_lit.core.errors import require
 from mnist_lit.core.text import quoted
 from mnist_lit.data.augmentation import AUGMENTATIONS
-from mnist_lit.models.activations import needs_import
+from mnist_lit.models.activations import needs_naming
 from mnist_lit.runs import trust
 from mnist_lit.runs.run import Run
 from mnist_lit.runs.settings import changed_to, differences, flatten
@@ -51,7 +51,7 @@ def resumed_config(run: Run, stored: dict[str, Any], request: Request) -> tuple[
     restated -= set(_CLASS_SETTINGS)
     restated |= {"trainer.callbacks"} & set(unsafe) if request.has_own_callbacks else set()
     trainer = {k: v for k, v in stored.get("trainer", {}).items() if f"trainer.{k}" not in restated}
-    shown = "model.activation" if needs_import(flat.get("model.activation")) else None
+    shown = "model.activation" if needs_naming(flat.get("model.activation")) else None
     example = "".join(
         f", as in --{name}={flat.get(name)}"
         for name in ([shown] if shown else [n for n in unsafe[:1] if n in _CLASS_SETTINGS])

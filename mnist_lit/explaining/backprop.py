@@ -79,8 +79,9 @@ def trace(model: Classifier, images: Tensor, labels: Tensor) -> Backprop:
     model = copy.deepcopy(model, {id(model._trainer): None}).train()
     steps: list[Step] = []
     is_manual = isinstance(model, ManualClassifier)
-    for name, layer in model.network.named_modules():
-        if next(layer.children(), None) is None:
+    network = model.network
+    for name, layer in network.named_children() if is_manual else network.named_modules():
+        if is_manual or layer._parameters or not layer._modules:
             (_watch_by_hand if is_manual else _watch_autograd)(name or "network", layer, steps)
     if isinstance(model, ManualClassifier):
         check_backward_is_complete(model)
@@ -108,7 +109,9 @@ def _watch_by_hand(name: str, layer: Any, steps: list[Step]) -> None:
 
     def watched_parameters(dy: Tensor, x: Tensor) -> Sequence[Tensor]:
         step.incoming_gradient, gradients = dy.clone(), of_parameters(dy, x)
-        step.parameter_gradients = dict(zip(layer._parameters, gradients, strict=False))
+        step.parameter_gradients = dict(
+            zip(dict(layer.named_parameters()), gradients, strict=False)
+        )
         return gradients  # type: ignore[no-any-return]
 
     def watched_backward(dy: Tensor, x: Tensor, y: Tensor) -> Tensor:

@@ -66,8 +66,13 @@ class Sections:
     def _weights(self) -> dict[str, Any] | None:
         model = self.model
         layers = layers_with_weights(getattr(model, "backbone", model.network))
-        first = next((m for m in layers if isinstance(m, nn.Linear | nn.Conv2d)), None)
         shape, names = model.image_format.shape, model.image_format.class_names
+        # The layer that takes the image, wherever it was defined.
+        sizes = 1, 3, torch.Size(shape).numel()
+        first = next(
+            (m for m in layers if getattr(m, "in_channels", getattr(m, "in_features", 0)) in sizes),
+            None,
+        )
         if isinstance(first, nn.Conv2d) and first.in_channels in (1, 3):
             kind, weights = "filters", first.weight
         elif isinstance(first, nn.Linear) and first.in_features == torch.Size(shape).numel():
@@ -99,11 +104,16 @@ class Sections:
             when: layer_health(trace(model, images, labels), activation)
             for when, model in models.items()
         }
+        if self.model.encoder is not None:
+            self.left_out.append(
+                "The backbone is frozen, so only the head has gradients. The filters are the backbone's."
+            )
         layers = found["after training"]
         factors = {when: shrinkage(own) for when, own in found.items()}
         return {
             "layers": layers,
             "images": len(images),
+            "has_sigmoid": any("sigmoid" in layer.name for layer in layers),
             "factors": factors,
             "vanishes": [when for when, factor in factors.items() if factor > VANISHES],
             "activations": plots.spreads([layer.quantiles for layer in layers], "output"),
@@ -135,7 +145,13 @@ class Sections:
         ]
         commonest = labels.bincount().argsort(descending=True)[: min(24, len(labels.unique()))]
         legend = [(names[n], plots.colour(n)) for n in sorted(commonest.tolist())]
-        return {"dots": dots, "legend": legend, "judged": len(split), "wrong": len(wrong)}
+        return {
+            "dots": dots,
+            "legend": legend,
+            "judged": len(split),
+            "wrong": len(wrong),
+            "source": split.source.path.name,
+        }
 
     def _cases_of(self, split: Split, indices: Tensor) -> list[Case]:
         images = self.model.images_of(split, indices)

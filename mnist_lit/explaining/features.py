@@ -1,5 +1,7 @@
 """What a network's last layer sees, and a map of that in two dimensions."""
 
+from contextlib import ExitStack
+
 import torch
 from torch import Tensor, nn
 
@@ -17,19 +19,23 @@ def layers_with_weights(network: nn.Module) -> list[nn.Module]:
 def run_through(model: Classifier, images: Tensor | Samples) -> tuple[Tensor, Tensor]:
     """The logits (N, classes), and the input (N, F) of the last layer that has weights."""
     features, logits = list[Tensor](), list[Tensor]()
-    last = (layers_with_weights(model.network) or [model.network])[-1]
-    seen: list[Tensor] = []
+    seen: dict[nn.Module, Tensor] = {}  # In the order in which they run, from the first view.
     size = model.image_format.images_at_once()
     if isinstance(images, Samples):
         samples = model.inputs_of(images)
         parts = (samples.only(part).gather()[0] for part in samples.indices.split(size))
     else:
         parts = (part for part in images.split(size))
-    with last.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0])):
+
+    def record(layer: nn.Module, inputs: tuple[Tensor, ...]) -> None:
+        seen.setdefault(layer, inputs[0])
+
+    with ExitStack() as hooks:
+        for layer in layers_with_weights(model.network) or [model.network]:
+            hooks.enter_context(layer.register_forward_pre_hook(record))
         for part in parts:
             logits.append(model.evaluate(part.to(model.dtype)).float())
-            # The first view is the image itself.
-            features.append((seen or [part])[0].reshape(len(part), -1).float())
+            features.append([part, *seen.values()][-1].reshape(len(part), -1).float())
             seen.clear()
     return torch.cat(logits), torch.cat(features)
 
@@ -38,7 +44,7 @@ def embedding(features: Tensor) -> Tensor:
     """(N, 2) in 0..1 by t-SNE (van der Maaten and Hinton 2008), from nearest neighbours."""
     count, centred = len(features), features - features.mean(0)
     distances = torch.cdist(centred, centred).fill_diagonal_(torch.inf)
-    nearest = distances.topk(min(_NEIGHBOURS, count - 1), largest=False).indices
+    nearest = distances.topk(min(_NEIGHBOURS, 1 + count // 6), largest=False).indices
     wanted = torch.zeros(count, count).scatter_(1, nearest, 1)
     wanted = (wanted + wanted.T) / (2 * wanted.sum())
     points = centred @ torch.pca_lowrank(centred, min(2, centred.shape[1]))[2]
@@ -47,8 +53,8 @@ def embedding(features: Tensor) -> Tensor:
     for step in range(_STEPS):
         near = torch.cdist(points, points).square_().add_(1).reciprocal_().fill_diagonal_(0)
         # A stronger pull at first lets clusters form before they spread out.
-        pull = ((6 if step < _STEPS / 4 else 1.5) * wanted).sub_(near, alpha=1 / float(near.sum()))
+        pull = ((4 if step < _STEPS / 4 else 1) * wanted).sub_(near, alpha=1 / float(near.sum()))
         gradient = pull.mul_(near).sum(1, keepdim=True) * points - pull @ points
-        points += velocity.mul_(0.8).sub_(gradient, alpha=count / 4)
+        points += velocity.mul_(0.8).sub_(gradient, alpha=count / 5)
     points -= points.amin(0)
     return points / points.amax(0).clamp(min=1e-12)

@@ -7,7 +7,7 @@ import torch
 from mnist_lit.explaining.backprop import Backprop, Step
 from mnist_lit.layers import ACTIVATIONS
 
-_MOST_LAYERS, _MOST_VALUES = 40, 50_000
+_MOST_VALUES = 20_000
 _FLAT = 0.05  # Of an activation's steepest slope. Where it is flatter, little gradient passes.
 VANISHES = 100  # A gradient this many times smaller than the last layer's moves its weights little.
 
@@ -25,9 +25,7 @@ class LayerHealth:
 
 
 def layer_health(steps: Backprop, activation: str | None) -> list[LayerHealth]:
-    trained = [step for step in steps if step.incoming_gradient is not None]
-    every = -(-len(trained) // _MOST_LAYERS)
-    return [_health(step, activation) for step in trained[::-every][::-1]]
+    return [_health(step, activation) for step in steps if step.incoming_gradient is not None]
 
 
 def shrinkage(layers: list[LayerHealth]) -> float:

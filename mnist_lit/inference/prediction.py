@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from html import escape
+from textwrap import shorten
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -75,8 +76,8 @@ class Prediction:
         )
 
     def __repr__(self) -> str:
-        first = ", ".join(map(repr, self.labels[:_LISTED]))
-        return f"Prediction({len(self.labels):,}: {first}{', ...' * (len(self.labels) > _LISTED)})"
+        first = shorten(", ".join(map(repr, self.labels[: _LISTED * 4])), 70, placeholder=" ...")
+        return f"Prediction({len(self.labels):,}: {first})"
 
     def _repr_html_(self) -> str:
         pictures, count = [""] * _LISTED, len(self.labels)
@@ -87,6 +88,7 @@ class Prediction:
         shown = shown.fillna("").map(
             lambda v: f"{v:.1%}" if isinstance(v, float) else escape(str(v))
         )
+        shown = shown[["label", "confidence", "unfamiliar", "note", "source"]]
         shown.insert(0, "seen", pictures[:count])
         more = f"<p>The first {_LISTED} of {count:,}.</p>" * (count > _LISTED)
         return shown.to_html(escape=False, index=False, formatters={"seen": str}) + more

@@ -10,7 +10,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mnist_lit.core.errors import require
 from mnist_lit.data import seeds
 from mnist_lit.layers import ACTIVATIONS
 from mnist_lit.layers.batch_norm import BatchNorm
@@ -24,7 +23,7 @@ from mnist_lit.layers.max_pool import MaxPool
 from mnist_lit.layers.mean_pool import MeanPool
 from mnist_lit.layers.network import Network
 from mnist_lit.models.manual import ManualClassifier
-from mnist_lit.models.manual_support import check_backward_is_complete
+from mnist_lit.models.manual_support import check_backward_is_complete, check_shapes
 
 AUTOGRAD_TOLERANCE = 1e-10
 DIFFERENCE_TOLERANCE = 1e-5
@@ -76,7 +75,7 @@ def check_own_layers(model: ManualClassifier, images: Tensor) -> list[Check]:
     check_backward_is_complete(model)
     network = cast(Network, model.network)
     with torch.no_grad(), network.recording() as tape:
-        model(images[:3].to(model.dtype))
+        model(images[:8].to(model.dtype))
     own = {
         type(layer).__name__: (copy.deepcopy(layer), tuple(x.shape))
         for layer, x in zip(network, tape, strict=False)
@@ -122,20 +121,18 @@ def _random(shape: Sequence[int]) -> Tensor:
 
 
 def _check_layer(name: str, layer: Any, shape: tuple[int, ...]) -> list[Check]:
-    x = _random(shape)
+    # Some values are large, for a layer that is cut off somewhere.
+    x = (_random(shape) * (1 + 9 * (torch.rand(shape) < 0.2))).detach().requires_grad_()
     with torch.no_grad():
         for parameter in layer.double().parameters():
             parameter.normal_()
         dy = _random((y := layer(x)).shape)
-        by_hand = [*layer.parameter_gradients(dy.clone(), x), layer.backward(dy.clone(), x, y)]
+        own, dx = layer.parameter_gradients(dy.clone(), x), layer.backward(dy.clone(), x, y)
+    check_shapes(layer, own, dx, x)
+    by_hand = [*own, dx]
     named = {
         f"{name}: {part}": tensor for part, tensor in (*layer.named_parameters(), ("input", x))
     }
-    wanted, given = ([tuple(t.shape) for t in own] for own in (named.values(), by_hand))
-    require(
-        wanted == given,
-        f"{name} must give gradients of the shapes {wanted}, its input's last, not {given}.",
-    )
     checks = _compare(lambda: (layer(x) * dy).sum(), named, by_hand)
     return [replace(check, layer=name) for check in checks]
 

@@ -32,7 +32,8 @@ class History(Callback):
         self.validated_at = -1  # Its step.
         self.logits: Tensor | None = None  # (N, classes) of the last `test` or `validate`.
         self._training, self._evaluation = Tally(), Tally()
-        self._kept_logits: list[Tensor] | None = None
+        self._kept: Tensor | None = None  # Has room for all logits, since they can be gigabytes.
+        self._count = self._room = 0  # The rows that are kept, and the batches to make room for.
         self._steps_to_log: dict[int, tuple[Tensor, Tensor]] = {}
         self._step = self._log_every = 0
         self._seconds = self._clock = 0.0
@@ -56,8 +57,14 @@ class History(Callback):
 
     def add_evaluation(self, logits: Tensor, labels: Tensor) -> None:
         self._evaluation.add(logits, labels)
-        if self._kept_logits is not None:
-            self._kept_logits.append(logits)
+        if not self._room:
+            return
+        if self._kept is None or self._count + len(logits) > len(self._kept):
+            room = 2 * self._count + self._room * len(logits)
+            before, self._kept = self._kept, torch.empty(room, logits.shape[1], dtype=logits.dtype)
+            self._kept[: self._count] = 0 if before is None else before[: self._count]
+        self._kept[self._count : self._count + len(logits)] = logits
+        self._count += len(logits)
 
     def validate_now(self, model: Any, samples: Samples) -> None:
         """After an epoch that the Trainer did not end with a validation."""
@@ -90,7 +97,9 @@ class History(Callback):
 
     def on_validation_epoch_start(self, trainer: Trainer, pl_module: Any) -> None:
         self._evaluation.reset(pl_module.device)
-        self.logits, self._kept_logits = None, None if trainer.state.fn == "fit" else []
+        batches = sum(trainer.num_test_batches if trainer.testing else trainer.num_val_batches)
+        self.logits, self._kept, self._count = None, None, 0
+        self._room = 0 if trainer.state.fn == "fit" else int(batches) if batches < math.inf else 1
         self._pause(trainer)
 
     def on_validation_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
@@ -98,9 +107,9 @@ class History(Callback):
         if figures and trainer.state.fn == "fit" and not trainer.sanity_checking:
             self._note_validation(trainer, figures)
         pl_module.log_dict({f"{split}/{name}": v for name, v in figures.items()}, sync_dist=True)
-        if self._kept_logits:
-            self.logits = _gathered(torch.cat(self._kept_logits), trainer.world_size)
-        self._kept_logits, self._clock = None, time.perf_counter()
+        if self._kept is not None:
+            self.logits = _gathered(self._kept[: self._count], trainer.world_size)
+        self._kept, self._room, self._clock = None, 0, time.perf_counter()
 
     on_test_epoch_start = on_validation_epoch_start
     on_test_epoch_end = on_validation_epoch_end
@@ -131,10 +140,11 @@ class History(Callback):
 
 
 def _gathered(mine: Tensor, processes: int) -> Tensor:
-    """Undo the loader's sharding: all processes' logits, in the split's order, on the CPU."""
-    parts = [mine.cpu()] * processes
-    if processes > 1:
-        torch.distributed.all_gather_object(parts, parts[0])
+    """Undo the loader's sharding: all processes' logits, in the split's order."""
+    if processes == 1:
+        return mine
+    parts = [mine] * processes
+    torch.distributed.all_gather_object(parts, mine.clone())
     logits = parts[0].new_empty(sum(map(len, parts)), *mine.shape[1:])
     for rank, part in enumerate(parts):
         logits[rank::processes] = part

@@ -107,6 +107,12 @@ def check_backward_is_complete(model: Classifier) -> None:
         type(network) is Network and all(isinstance(layer, Layer) for layer in layers),
         f"{name} needs a Network of layers that have hand-derived gradients. {_CURE}",
     )
+    for layer in layers:
+        require(
+            type(layer).parameter_gradients is not Layer.parameter_gradients  # type: ignore[attr-defined]
+            or not list(layer.parameters()),
+            f"{type(layer).__name__} has parameters, so it needs `parameter_gradients`.",
+        )
     require(
         not any(has_hooks(m, "backward") for m in (nn.modules.module, model, network, *layers)),
         f"{name} runs no autograd, so a module's backward hook would never be called. "
@@ -115,6 +121,20 @@ def check_backward_is_complete(model: Classifier) -> None:
     require(
         all(layer.training for layer in layers if isinstance(layer, BatchNorm | MaxPool)),
         f"{name} derives batch norm and pooling as they are in training. Call train() on it.",
+    )
+
+
+def check_shapes(layer: nn.Module, of_parameters: Any, dx: Any, x: Tensor) -> None:
+    """Of what a layer's `parameter_gradients` and `backward` have returned."""
+    name, wanted = type(layer).__name__, [tuple(p.shape) for p in layer.parameters()]
+    require(
+        isinstance(of_parameters, tuple | list)
+        and [getattr(own, "shape", None) for own in of_parameters] == wanted,
+        f"{name}.parameter_gradients must return a tuple of tensors of the shapes {wanted}.",
+    )
+    require(
+        getattr(dx, "shape", None) == x.shape,
+        f"{name}.backward must return a tensor of the shape of its input.",
     )
 
 

@@ -88,6 +88,7 @@ def _strokes(page: Page) -> tuple[Array, list[Figure]]:
     order = np.argsort(size)
     usual = order[np.searchsorted(weight[order].cumsum(), weight.sum() / 2)]
     is_alike = (np.abs(height / height[usual] - 1) < 0.4) & (mass > 0.15 * mass[usual])
+    is_alike &= (height < rows) | (height[usual] > 0.9 * rows)  # Or it is the edge of a cell.
     is_level = np.abs(top + bottom - top[usual] - bottom[usual]) < height[usual] / 2
     is_dash = is_level & (width > 2 * height) & (width < height[usual])
     is_kept = ((off_centre <= 0.6) | is_alike | is_dash) & (mass > 0.01 * mass[usual]) & ~is_box

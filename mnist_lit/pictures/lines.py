@@ -55,7 +55,8 @@ def _overlap(crops: Crops) -> bool:
 def _ways(page: Page) -> Iterator[tuple[Crops, bool]]:
     if (cleaned := page.without_ruling()) and cleaned.is_ruled and not cleaned.strokes.any():
         return
-    for own in filter(None, (cleaned, page)):
+    # A line or two may have been strokes.
+    for own in filter(None, (cleaned, page) if cleaned and cleaned.is_ruled else (page, cleaned)):
         if (layout := Layout.of(own)).lines:
             figures = [figure for line in layout.lines for figure in line]
             least = max(LINE_HEIGHT / 2, _SMALLEST * max(figure.height for figure in figures))

@@ -23,6 +23,7 @@ NEAR_LEAK = "near-duplicate in the test split"
 CONFLICT = "copy with another label"
 COPY = "copy"
 LEAK = "also in the test split"
+_WEAK = "The model does no better than always answering one class, so its doubts mean little.\n"
 _SHOWN = 300  # Pictures of each problem.
 Found = dict[str, list[tuple[int, str]]]  # For each problem, its rows and where their copies are.
 
@@ -130,7 +131,11 @@ class Audit:
 
     def summary(self) -> str:
         counts = {problem: len(rows) for problem, rows in self.found.items()}
-        return (
+        labels = self.evaluation.labels
+        is_weak = np.mean(self.evaluation.predicted == labels) <= np.bincount(labels).max() / len(
+            labels
+        )
+        return int(is_weak) * _WEAK + (
             f"Of {len(self.rows):,} images, about {counts[WRONG]:,} are likely to have a wrong "
             "label. A model trained without them disagrees with "
             f"{counts[WRONG] + counts[DOUBTFUL]:,}.\n"

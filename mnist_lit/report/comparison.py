@@ -63,8 +63,13 @@ class Comparison(str):
             if are_named and row.report and rows[0].report
         ]
         notes = [f"Unless a run says otherwise: {_words(usual)}"] if usual else []
-        if len({row.report["rows_fingerprint"] for row in rows if row.accuracy is not None}) > 1:
+        if (
+            len({row.report.get("rows_fingerprint") for row in rows if row.accuracy is not None})
+            > 1
+        ):
             notes.append("They were not all measured on the same images.")
+        if any("±" in row.accuracy_text for row in rows):
+            notes.append("A figure with ± is the mean and sd of seeds, and not their ensemble's.")
         if sum(row.accuracy is not None and row.report["split"] == "test" for row in rows) > 2:
             notes.append("The best of many test figures is too high. Choose by validation data.")
         text = _side_by_side(rows, names) if are_named else ""
@@ -126,7 +131,12 @@ def _usual(rows: list[Row], names: list[str]) -> dict[str, str]:
         n: Counter(_value(row.settings[n]) for row in rows if n in row.settings) for n in names
     }
     commonest = {name: own.most_common(1)[0] for name, own in counts.items()}
-    return {name: value for name, (value, count) in commonest.items() if count > 1}
+    known = [row for row in rows if row.settings]
+    return {
+        name: value
+        for name, (value, count) in commonest.items()
+        if count > 1 and all(name in row.settings for row in known)
+    }
 
 
 def _own(row: Row, names: list[str], usual: dict[str, str]) -> str:

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 import torch
-from torchmetrics.functional.classification import binary_auroc, binary_calibration_error
+from torchmetrics.functional.classification import binary_calibration_error
 
 from mnist_lit.formats.image_set import Array, ImageSet, Scale
 from mnist_lit.report.schema import Scores
@@ -116,7 +116,8 @@ def _under_each_prior(evaluation: Evaluation) -> dict[str, dict[str, float]] | N
     figures, support = {}, np.bincount(labels)
     for priors in ("data", "even"):
         way = (evaluation.priors == "even") - (priors == "even")
-        is_right = (evaluation.log_probabilities + way * shift).argmax(1) == labels
+        blocks = np.array_split(evaluation.log_probabilities, 1 + len(labels) * len(shift) // 2**22)
+        is_right = np.concatenate([(own + way * shift).argmax(1) for own in blocks]) == labels
         recalls = np.bincount(labels, is_right)[support > 0] / support[support > 0]
         figures[priors] = {
             "accuracy": float(is_right.mean()),
@@ -129,13 +130,15 @@ def _mean_auc(evaluation: Evaluation, classes: Array) -> float | None:
     """One class against the rest, over the classes that occur."""
     if len(classes) < 2:
         return None
-    labels = torch.from_numpy(evaluation.labels)
-    scores = torch.from_numpy(evaluation.log_probabilities)
-    areas = [
-        binary_auroc(scores[:, n].double().exp(), labels == n, validate_args=False)
-        for n in classes.tolist()
-    ]
-    return float(torch.stack(areas).mean())
+    labels, areas = evaluation.labels, []
+    # By ranks. torchmetrics would trace a whole curve for each class, at many times the cost.
+    for block in np.array_split(classes, 1 + len(classes) // 64):
+        columns = np.ascontiguousarray(evaluation.log_probabilities[:, block].T)
+        for n, column, ordered in zip(block, columns, np.sort(columns), strict=True):
+            own = column[labels == n]
+            ranks = (ordered.searchsorted(own, "left") + ordered.searchsorted(own, "right")) / 2
+            areas.append((ranks.mean() - len(own) / 2) / (len(labels) - len(own)))
+    return float(np.mean(areas))
 
 
 def _ratio(part: int, whole: int) -> float | None:

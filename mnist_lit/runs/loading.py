@@ -15,7 +15,7 @@ from mnist_lit.core.errors import UserError, require
 from mnist_lit.core.text import note
 from mnist_lit.formats.image_set import Array
 from mnist_lit.inference.predictor import Predictor
-from mnist_lit.models.activations import activation_class, needs_import
+from mnist_lit.models.activations import activation_class, needs_naming
 from mnist_lit.models.checkpoint import KEY
 from mnist_lit.models.classifier import Classifier
 from mnist_lit.models.line_reader import LineReader
@@ -121,10 +121,10 @@ def load_model(run: "Run") -> Classifier:
 
 def import_activation(run: "Run") -> None:
     """One of the user's own, but only if they have named it again."""
-    if not needs_import(name := stored_options(run).get("activation")):
+    if not needs_naming(name := stored_options(run).get("activation")):
         return
     require(
-        run.model == name,
+        name in str(run.model).split(","),
         f"{run.chosen_path} has the activation {name!r}, so nothing was imported.\n"
         f"If you trust that class, name it again: --model.activation={name}",
     )
@@ -156,7 +156,8 @@ def model_class(run: "Run") -> type[Classifier]:
         )
     try:
         with trust.own_modules_importable([str(run.model)]):
-            cls = pkgutil.resolve_name(run.model) if isinstance(run.model, str) else run.model
+            own = name if name in str(run.model).split(",") else run.model
+            cls = pkgutil.resolve_name(own) if isinstance(own, str) else own
     except (ImportError, AttributeError, ValueError) as error:
         raise UserError(f"cannot import {run.model}: {error}.") from error
     require(

@@ -41,7 +41,8 @@ class Run:
             figure = f"{report['split']} accuracy {report[report['split']]['accuracy']:.2%}"
         except (UserError, KeyError, TypeError):
             return f"Run({str(self.path)!r})"
-        return f"Run({str(self.path)!r}: {report['model']}, {figure})"
+        kind = "ensemble " * (len(report.get("seeds", ())) > 1)
+        return f"Run({str(self.path)!r}: {report['model']}, {kind}{figure})"
 
     def _repr_html_(self) -> str | None:
         from mnist_lit.report.page import summary  # Matplotlib takes a while to import.

@@ -17,7 +17,7 @@ import torch
 from mnist_lit.core.errors import UserError, require
 from mnist_lit.core.text import quoted
 from mnist_lit.data.fashion import TORCHVISION_FOLDER, whole_set_in
-from mnist_lit.models.activations import needs_import
+from mnist_lit.models.activations import needs_naming
 from mnist_lit.runs import folder
 
 MODEL_CLASSES = ("MLP", "ManualMLP", "ConvNet", "ManualConvNet", "Pretrained", "LineReader")
@@ -174,7 +174,7 @@ def _is_known_object(value: Any, classes: set[str]) -> bool:
     return (
         str(value.get("class_path")) in classes
         and isinstance(options, dict)
-        and not (needs_import(name := options.get("activation")) and str(name) not in classes)
+        and not (needs_naming(name := options.get("activation")) and str(name) not in classes)
         and not options.get("scale_fn")  # CyclicLR would import it.
         and all(str(key).isidentifier() and _is_plain(option) for key, option in options.items())
     )

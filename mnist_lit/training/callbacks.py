@@ -1,5 +1,7 @@
 """The callbacks that fill a run folder."""
 
+import math
+import time
 from collections.abc import Sequence
 from itertools import product
 from pathlib import Path
@@ -23,6 +25,7 @@ from mnist_lit.runs.settings import write_config
 from mnist_lit.runs.status import RUN_KEY, Status
 from mnist_lit.training.metrics_file import MetricsFile
 
+SAVE_EVERY = 1.0  # Seconds. A checkpoint can take as long as a short epoch.
 _FEWEST_IMAGES_TO_CHOOSE_BY = 100  # With fewer, the best epoch is the luckiest.
 
 
@@ -82,7 +85,7 @@ class BackboneCopy(Callback):
 
 
 class BestAndLast(Checkpoint):
-    """Keep best.ckpt by validation accuracy, then loss, and last.ckpt after every epoch.
+    """Keep best.ckpt by validation accuracy, then loss, and last.ckpt at the end of an epoch.
 
     A ModelCheckpoint would forget its best score once the folder had been moved.
     """
@@ -91,6 +94,7 @@ class BestAndLast(Checkpoint):
         self.path, self.reported_in = path, reported_in
         self.best: tuple[float, float] | None = None
         self._chooses = self._improved = False
+        self._saved_at = -math.inf
 
     def state_dict(self) -> dict[str, Any]:
         return {"best": self.best}
@@ -122,9 +126,12 @@ class BestAndLast(Checkpoint):
         if is_left_out and len(samples := data.validation_samples()):
             history.validate_now(pl_module, samples)
             self._compare(history.validation)
-        # Best first: after a kill between the two, the epoch is redone and both are right.
-        self._save_best(trainer)
-        self._save(trainer, folder.LAST)
+        is_due = self._improved or trainer.should_stop or trainer_loop.is_last_epoch(trainer)
+        if is_due or trainer.strategy.broadcast(time.monotonic() > self._saved_at + SAVE_EVERY):
+            # Best first: after a kill between the two, the epoch is redone and both are right.
+            self._save_best(trainer)
+            self._save(trainer, folder.LAST)
+            self._saved_at = time.monotonic()
 
     def _compare(self, figures: dict[str, float]) -> None:
         score = validation_score(figures), -figures["val_loss"]

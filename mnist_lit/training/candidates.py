@@ -1,6 +1,8 @@
 """Measure whether a pretrained backbone, a ConvNet from scratch or their blend suits the data."""
 
+import hashlib
 import math
+from collections.abc import Callable
 from typing import Literal
 
 import numpy as np
@@ -8,8 +10,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from mnist_lit import __version__
 from mnist_lit.backbones import files
 from mnist_lit.backbones.backbone import Weights, frozen
+from mnist_lit.backbones.cache import FeatureCache
 from mnist_lit.backbones.features import features_of
 from mnist_lit.config.config import Config
 from mnist_lit.config.recipe import SMALL, backbone_side
@@ -52,7 +56,11 @@ def _leads(scores: Tensor, others: Tensor) -> bool:
 class Candidates:
     """Their scores on the same held-out training images."""
 
-    def __init__(self, probe: Probe, data: ImageDataModule, recipe: Config) -> None:
+    def __init__(
+        self, probe: Probe, data: ImageDataModule, recipe: Config, may_blend: bool
+    ) -> None:
+        """`recipe` is the ConvNet's."""
+        self.may_blend = may_blend and not probe.image_format.preprocessing.shrinks
         self.probe, self.data, self.recipe = probe, data, recipe
         self.is_uneven: bool = recipe["data.balance"]
         self.images, self.scores = self._sample(probe.held_out, _JUDGED_ON), dict[str, float]()
@@ -70,11 +78,11 @@ class Candidates:
         logits = self._on_backbone(weights)
         # Each of these (N,) holds the images' parts in a score.
         backbone = self._score(files.DEFAULT, logits)
-        convnet, blend = self._beside(logits, self.probe.model, "a short ConvNet run")
+        convnet, blend = self._beside(logits, lambda: self.probe.model, "a short ConvNet run")
         is_clear = bool(1 - backbone.mean() <= _CLEAR * (1 - convnet.mean()) and convnet.mean() < 1)
         is_open = not is_clear and (_leads(backbone, convnet) or _leads(blend, convnet))
         if is_open:
-            convnet, blend = self._beside(logits, self._full_convnet(), "the ConvNet")
+            convnet, blend = self._beside(logits, self._full_convnet, "the ConvNet")
         note(
             f"Candidates, by {'balanced ' * self.is_uneven}accuracy on {len(self.images):,} "
             "held-out training images: "
@@ -86,24 +94,35 @@ class Candidates:
         return "backbone" if wins else "ConvNet"
 
     def _full_convnet(self) -> Classifier:
-        config = self.recipe.updated({"model.mirror": False, "data.flip": False})
+        config = self.recipe
         seen = np.clip(config["trainer.max_epochs"] or 1, 1, 150) * len(self.probe.train)
         options = int(seen), config["data.batch_size"], config.build_data().augmentation
         return self.probe.fit(config.build_model(), *options)
 
     def _beside(
-        self, backbone_logits: Tensor, model: Classifier, name: str
+        self, backbone_logits: Tensor, train: Callable[[], Classifier], name: str
     ) -> tuple[Tensor, Tensor]:
         """The scores of a ConvNet, and of its blend with the backbone's logits, if it may blend."""
-        own = self._score(name, logits := model.logits_of(self.images))
-        is_ensemble = self.recipe.seeds and "seeds" not in self.recipe.stated
-        if self.probe.image_format.preprocessing.shrinks or not is_ensemble:
+        own = self._score(name, logits := self._cached_logits(train, name))
+        if not self.may_blend:
             return own, own  # So the blend never leads.
         first, second = (
             (x / best_temperature(x, self.labels, self.is_uneven, x[0] * 0)).softmax(1)
             for x in (backbone_logits, logits)
         )
         return own, self._score(f"the blend with {name}", first + second)
+
+    def _cached_logits(self, train: Callable[[], Classifier], name: str) -> Tensor:
+        """Kept beside the features, so that a later command on this data need not train again."""
+        recipe = [self.recipe.settings["model"], self.recipe["trainer.max_epochs"]]
+        recipe += [self.recipe[f"data.{own}"] for own in (*AUGMENTATIONS, "batch_size")]
+        images = self.images.source.fingerprint, self.probe.image_format
+        indices = [own.indices.tolist() for own in (self.probe.train, self.images)]
+        facts = __version__, name, recipe, self.recipe["seed_everything"], images, indices
+        key, cache = hashlib.sha256(repr(facts).encode()).digest(), FeatureCache()
+        if (found := cache.get([key]).get(key)) is None:
+            cache.put({key: (found := train().logits_of(self.images).numpy().tobytes())})
+        return torch.tensor(np.frombuffer(found, np.float32)).view(len(self.images), -1)
 
     def _score(self, name: str, logits: Tensor) -> Tensor:
         """(N,) each image's part in it."""

@@ -124,7 +124,10 @@ def write_report(report: Report, path: Path) -> Path:
 
 def _evaluation(model: Classifier, logits: Tensor | None, split: Split, name: str) -> Evaluation:
     logits = model.logits_of(split) if logits is None else logits
-    log_probabilities, split = logits.float().log_softmax(1), split.to(_CPU)
+    log_probabilities, split = logits.float(), split.to(_CPU)
+    with torch.inference_mode():
+        for block in log_probabilities.split(1024):  # In place, since they can be gigabytes.
+            block.copy_(block.log_softmax(1))
     require(
         bool(log_probabilities.sum().isfinite()),
         "the model's outputs are not finite: its training diverged.",

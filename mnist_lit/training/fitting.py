@@ -51,7 +51,7 @@ def fit_run(
             "--folds needs data that it can divide, and this data module does that itself.",
         )
         data.dataset.check_folds(config.folds, data.groups)
-    at_once = min(len(configs), jobs_at_once(config))
+    at_once = jobs_at_once(config, len(configs))
     jobs = (
         _FitJob(
             own, data, run_dir, f"{kind}_{n}" if kind else "", config, stored, changed, at_once == 1

@@ -1,5 +1,6 @@
 """One model to train, and the one loop that trains seeds, folds, trials and the audit's folds."""
 
+import math
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
@@ -16,6 +17,7 @@ from mnist_lit.core.cores import usable_cores
 from mnist_lit.core.errors import require
 from mnist_lit.data.base import ImageDataModule
 from mnist_lit.fast.denormals import flushing_denormals
+from mnist_lit.layers import ACTIVATIONS
 from mnist_lit.runs import trust
 from mnist_lit.runs.run import Run
 from mnist_lit.training.fine_tuning import start_from
@@ -98,11 +100,13 @@ def train_jobs(
             bar.update(len(group))
 
 
-def jobs_at_once(config: Config) -> int:
-    """One model a core is fastest, but only compiled steps give the same bits on any threads."""
+def jobs_at_once(config: Config, count: int) -> int:
+    """One model to a core is fastest. A few more at once leave no core idle at the end."""
     accelerator = config["trainer.accelerator"]
-    is_compiled = (
-        config["model"] in ("MLP", "ManualMLP")
+    is_safe = (
+        config["model"] in ("MLP", "ManualMLP", "ConvNet", "ManualConvNet")
+        and config["model.activation"] in ACTIVATIONS
+        and "blend" not in config.flat
         and config["model.fast_path"]
         and config["trainer.precision"] in (None, 32, "32", "32-true")
         and (
@@ -119,7 +123,8 @@ def jobs_at_once(config: Config) -> int:
             or "optimizer" in config.flat
         )
     )
-    return min(torch.get_num_threads(), usable_cores()) if is_compiled else 1
+    cores = min(torch.get_num_threads(), usable_cores())
+    return math.ceil(count / max(1, count // cores)) if is_safe else 1
 
 
 def require_one_process(config: Config, command: str) -> None:

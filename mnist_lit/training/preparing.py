@@ -1,6 +1,7 @@
 """From a request for a new run to its Config and its data."""
 
 from dataclasses import replace
+from functools import cache
 
 from mnist_lit.backbones.files import DEFAULT
 from mnist_lit.config.config import Config
@@ -41,16 +42,19 @@ def prepare(request: Request, audits: bool = False) -> tuple[Config, ImageDataMo
 def _with_recipe(config: Config, data: ImageDataModule, audits: bool) -> Config:
     if "model.backbone" in config.flat:
         return config.with_defaults(backbone_recipe(data, config))
-    # A character's mirror image is another character, or none.
-    is_open = "data.flip" not in config.stated and data.image_format.style.kind != "ink"
-    compares = backbone_may_win(data, config)
-    probe = Probe(data) if is_open or compares else None
-    flips = harmless_flips(probe) if probe and is_open else config["data.flip"]
-    chosen = config.with_defaults(choose_recipe(data, config, flips, audits))
-    winner = Candidates(probe, data, chosen).winner() if probe and compares else "ConvNet"
+    probe = cache(lambda: Probe(data))
+    chosen, winner = config.with_defaults(choose_recipe(data, config, False, audits)), "ConvNet"
+    if backbone_may_win(data, config):
+        convnet = config.with_defaults(choose_recipe(data, config, False, audits=False))
+        may_blend = bool(chosen.seeds) and "seeds" not in config.stated
+        winner = Candidates(probe(), data, convnet, may_blend).winner()
     if winner == "backbone":
         pretrained = parse(config.request, [{"model": "Pretrained"}])
         return pretrained.with_defaults(backbone_recipe(data, pretrained))
+    # A character's mirror image is another character, or none.
+    is_open = "data.flip" not in config.stated and data.image_format.style.kind != "ink"
+    flips = harmless_flips(probe()) if is_open else config["data.flip"]
+    chosen = config.with_defaults(choose_recipe(data, config, flips, audits))
     if winner == "blend":
         blend = {"seeds": 2 * chosen["seeds"], "blend": DEFAULT}
         return replace(chosen, settings=chosen.settings | blend)

@@ -55,7 +55,7 @@ class Bar(ProgressBar):
 
 
 class EpochLines(Callback):
-    """A line for each epoch, once its checkpoint is safe."""
+    """A line for each epoch, after its checkpoint, if it has one."""
 
     def __init__(self, prefix: str = "") -> None:
         self.prefix = prefix

@@ -15,6 +15,7 @@ from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock, Jou
 from optuna.trial import TrialState
 
 from mnist_lit.config.config import Config
+from mnist_lit.core.cores import usable_cores
 from mnist_lit.core.errors import Diverged, UserError, require
 from mnist_lit.core.output import write_whole
 from mnist_lit.data.base import ImageDataModule
@@ -113,7 +114,8 @@ class Study:
 
     def run(self) -> None:
         total = None if math.isinf(self.trials_left) else int(self.trials_left)
-        at_once = min(jobs_at_once(self.config), max(2, (self.search.most_trials or 0) // _ROUNDS))
+        most = min(usable_cores(), max(2, (self.search.most_trials or 0) // _ROUNDS))
+        at_once = jobs_at_once(self.config, most)
         for job in train_jobs(self._jobs(), at_once, "Searching", total):
             if (result := job.result) is None:
                 self._study.tell(job.trial, state=TrialState.FAIL)

@@ -21,7 +21,7 @@ _HEADERS = {
 class Guard:
     def __init__(self, app: ASGIApp, hosts: Iterable[str]) -> None:
         """`hosts` are the names that it answers to beside loopback."""
-        self.app, self.hosts = app, {host_name(host) for host in hosts}
+        self.app, self.hosts = app, set(map(_without_scheme, hosts))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         # A container's probes ask by an address that nobody knows beforehand.
@@ -45,17 +45,20 @@ class Guard:
         await self.app(scope, counted, with_headers)
 
 
-def host_name(host: str) -> str:
-    """Without a scheme, a port or brackets."""
-    host = re.sub(r"^https?://|/$", "", host.lower())
+def _without_scheme(origin: str) -> str:
+    return re.sub(r"^https?://|/$", "", origin.lower())
+
+
+def _host_name(host: str) -> str:
+    """Without a port or brackets."""
     return (
         host if host.count(":") > 1 and "[" not in host else re.sub(r":\d+$", "", host).strip("[]")
     )
 
 
 def _refusal(headers: Headers, hosts: set[str]) -> tuple[int, str] | None:
-    host = headers.get("host", "")
-    if host_name(host) not in {
+    host = headers.get("host", "").lower()
+    if _host_name(host) not in {
         *_LOOPBACK,
         *hosts,
     }:  # A site can point its own name at this machine.
@@ -63,9 +66,8 @@ def _refusal(headers: Headers, hosts: set[str]) -> tuple[int, str] | None:
     # A link to the pad is fine.
     is_fetched = headers.get("sec-fetch-mode", "navigate") != "navigate"
     is_foreign = is_fetched and headers.get("sec-fetch-site") not in (None, "same-origin", "none")
-    # A proxy may have changed the scheme, the port, or the Host header itself.
-    origin = headers.get("origin", f"http://{host}")
-    is_own = origin == f"http://{host}" or host_name(origin) in hosts - set(_LOOPBACK)
+    # A proxy may have changed the scheme, or the Host header itself.
+    is_own = _without_scheme(headers.get("origin", host)) in {host, *hosts}
     if is_foreign or not is_own:
         return 403, "this server does not answer other sites' pages."
     return (413, _TOO_LARGE) if int(headers.get("content-length", 0)) > MAX_UPLOAD_BYTES else None

@@ -8,6 +8,7 @@ import torch
 from torch import nn
 
 import mnist_lit
+from mnist_lit.runs.trust import untrusted
 from tests.digits import digits
 from tests.training_runs import ROOT, version
 
@@ -81,6 +82,34 @@ def test_a_stored_activation_is_imported_only_if_it_is_named(cli, refused, own_m
         assert flag in refused(*command)
         assert "my_file" not in sys.modules
         cli(*command, flag)
+
+
+def test_no_stored_activation_is_built_just_because_its_module_is_loaded():
+    settings = {
+        "class_path": "mnist_lit.MLP",
+        "init_args": {"activation": "torchmetrics.MeanMetric"},
+    }
+    assert untrusted({"model": settings}) == ["model"]
+
+
+def test_colour_images_with_their_channels_last_are_refused():
+    model = mnist_lit.MLP(num_classes=2, image_shape=(3, 4, 4))
+    with pytest.raises(mnist_lit.UserError, match=r"\(1, 3, 4, 4\)"):
+        mnist_lit.backprop(model, torch.rand(1, 4, 4, 3), [0])
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "message"),
+    [
+        ("def parameter_gradients", "def other", "needs `parameter_gradients`"),
+        ("def backward", "def other", "needs backward"),
+        ("[None],)", ")", "must return a tuple"),
+        ("return dy * (s", "dy * (s", "backward must return"),
+    ],
+)
+def test_a_layer_that_lacks_a_part_is_told_which(refused, own_module, right, wrong, message):
+    own_module(SWISH.replace(right, wrong))
+    assert message in refused("gradcheck", "--model.activation=my_file.Swish")
 
 
 @pytest.mark.parametrize("right", ["return dy * (s + ", "return ((dy * "])

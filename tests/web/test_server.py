@@ -105,7 +105,8 @@ def test_behind_a_proxy_only_the_allowed_name_is_answered(exported):
     with serving(exported, 0, "--host=localhost", "--allow-host=Digits.test") as port:
         for headers, status in (
             ({"Host": "digits.test", "Origin": "https://digits.test"}, 200),
-            ({"Origin": "https://digits.test:8443"}, 200),
+            ({"Origin": "https://digits.test"}, 200),
+            ({"Host": "digits.test", "Origin": "http://digits.test:3000"}, 403),
             ({"Host": "other.test"}, 403),
             ({"Host": "digits.test", "Origin": "https://digits.test.other.test"}, 403),
             ({"Origin": "http://localhost:1"}, 403),
