@@ -5,6 +5,8 @@ python -m benchmarks.speed [--rounds 3] [--only textbook,shapes,...,gpu] [--pict
 
 import argparse
 import os
+import subprocess
+import sys
 import tempfile
 from itertools import islice
 from pathlib import Path
@@ -17,6 +19,7 @@ PRODUCT = ["-m", "mnist_lit"]
 CLOCK = "--trainer.callbacks+=benchmarks.product.EpochClock"
 RUN_CLOCK = "--trainer.callbacks+=benchmarks.product.RunClock"
 CSV_FILES = ["csv/mnist_train.csv", "csv/mnist_test.csv"]
+NO_COLLECTOR = "import gc; gc.disable()"  # As the command line imports it.
 UNCACHED = """import os, tempfile; os.environ["NUMBA_CACHE_DIR"] = tempfile.mkdtemp(dir=".")
 from mnist_lit.cli.main import run; run()"""
 TIMED = """import time, pathlib, json; {setup}; start = time.perf_counter(); {work}
@@ -92,6 +95,37 @@ def cnn(bench):
     )
 
 
+def crowded(bench):
+    """`mnist-99` alone, and beside a process that keeps one core busy."""
+    call = "from mnist_lit import fit; fit(preset='mnist-99', trainer={'callbacks': [RunClock()]})"
+    from_python = f"from benchmarks.product import RunClock; {call}"
+    one_thread = "import os; os.environ['OMP_NUM_THREADS'] = '1'; "
+    commands = {
+        "From Python, on one thread": ["-c", one_thread + from_python],
+        "By command": fit("mnist-99", RUN_CLOCK),
+        "From Python": ["-c", from_python],
+    }
+    unwatched = f"import mnist_lit.fast.sharing as s; s._LOOK_EVERY = 999; {from_python}"
+    commands["From Python, always spinning"] = ["-c", unwatched]
+    bench.table("`mnist-99` on a quiet machine", commands)
+    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as busy:
+        try:
+            bench.table("`mnist-99` beside a busy process", commands)
+        finally:
+            busy.kill()
+
+
+def seeds(bench):
+    setup = "from mnist_lit import fit; from lightning.pytorch import Callback"
+    rows = {}
+    for count in (3, 4):
+        work = f"fit(preset='mnist-99', seeds={count}, trainer={{}})"
+        rows[f"{count} seeds"] = timed(setup, work)
+        in_turn = work.replace("{}", "{'callbacks': [Callback()]}")
+        rows[f"{count} seeds, one after another"] = timed(setup, in_turn)
+    bench.table("`mnist-99 --seeds`, to the report", rows)
+
+
 def process(bench):
     bench.need("csv")
     files = ["--data=CSVDataModule", f"--data.train={CSV_FILES[0]}", f"--data.test={CSV_FILES[1]}"]
@@ -105,7 +139,7 @@ def process(bench):
     bench.table(
         "Start-up",
         {
-            "`import lightning`": ["-c", "import lightning, os; os._exit(0)"],
+            "`import lightning`": ["-c", f"{NO_COLLECTOR}; import lightning, os; os._exit(0)"],
             "`fit`, to its first step": [
                 *PRODUCT,
                 "fit",
@@ -155,7 +189,6 @@ def commands(bench):
     bench.table(
         "Other commands",
         {
-            "`import lightning`": ["-c", "import lightning"],
             "`fit` with no arguments": [*PRODUCT, "fit"],
             "`fit --folds 5`, `mnist-quick`, 10,000 rows": [*PRODUCT, "fit", *ten, "--folds=5"],
             "`audit`, the same": [*PRODUCT, "audit", *ten],
@@ -165,6 +198,7 @@ def commands(bench):
             "`export`": [*PRODUCT, "export", run, "model.onnx"],
             "`gradcheck`": [*PRODUCT, "gradcheck"],
             "`inspect`, 100 rows": [*PRODUCT, "inspect", "small.csv"],
+            "`explain`": [*PRODUCT, "explain", run],
             "`compare`": [*PRODUCT, "compare", run, run],
             "Python: `fit`, `mnist-quick`": timed(
                 "from mnist_lit import fit", "fit(preset='mnist-quick')"
@@ -234,7 +268,8 @@ def growth(bench):
 
 
 def main():
-    every = (textbook, shapes, cnn, process, reading, folder, commands, pictures, search, growth)
+    every = (textbook, shapes, cnn, crowded, seeds, process, reading, folder, commands, pictures)
+    every += (search, growth)
     sections = {section.__name__: section for section in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=3)

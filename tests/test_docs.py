@@ -87,7 +87,9 @@ def test_onnxruntime_and_pillow_alone_give_the_answers_of_predict(mode):
         exif = Image.Exif()
         exif[0x0112] = 1 + n % 8
         photo.resize((640, 480)).save(f"data/{n % 3}/{n}.jpg", exif=exif)
-    mnist_lit.export(run := mnist_lit.fit("data", preset="mnist-99"), "model.onnx")
+    mnist_lit.export(
+        run := mnist_lit.fit("data", "--trainer.max_epochs=3", model="MLP"), "model.onnx"
+    )
     page, files = (ROOT / "docs" / "predicting.md").read_text(), sorted(Path("data").glob("*/*"))
     program = re.search(r"# classify.py.*?(?=```)", page, re.DOTALL)[0]
     out, _ = finish(start("-c", program, "model.onnx", *files, command=[sys.executable]))

@@ -106,7 +106,7 @@ class Sections:
         }
         if self.model.encoder is not None:
             self.left_out.append(
-                "The backbone is frozen, so only the head has gradients. The filters are the backbone's."
+                "The filters are the frozen backbone's. Only the head has gradients."
             )
         layers = found["after training"]
         factors = {when: shrinkage(own) for when, own in found.items()}

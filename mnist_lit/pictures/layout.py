@@ -88,7 +88,6 @@ def _strokes(page: Page) -> tuple[Array, list[Figure]]:
     order = np.argsort(size)
     usual = order[np.searchsorted(weight[order].cumsum(), weight.sum() / 2)]
     is_alike = (np.abs(height / height[usual] - 1) < 0.4) & (mass > 0.15 * mass[usual])
-    is_alike &= (height < rows) | (height[usual] > 0.9 * rows)  # Or it is the edge of a cell.
     is_level = np.abs(top + bottom - top[usual] - bottom[usual]) < height[usual] / 2
     is_dash = is_level & (width > 2 * height) & (width < height[usual])
     is_kept = ((off_centre <= 0.6) | is_alike | is_dash) & (mass > 0.01 * mass[usual]) & ~is_box
@@ -123,6 +122,8 @@ def _cost_of_joining(piece: Figure, other: Figure, usual: int) -> float:
     if max(across, down) > _SMALL * height:
         return np.inf
     if piece.height < _SMALL * height:  # A 5's bar, a 1's foot, or a crumb of a faint stroke.
+        if across > 0.06 * height and piece.top > other.top + 0.35 * height:
+            return np.inf  # A point or a dash.
         reach = (_SMALL if piece.mass > 0.1 * other.mass else 0.15) * height
         return float(np.hypot(max(across, 0), max(down, 0)) / reach + 0.01 * across / height)
     if (both := piece + other).height > 1.6 * height or both.width > 1.3 * both.height:

@@ -30,7 +30,7 @@ def test_the_map_finds_a_planted_patch_and_depends_on_the_weights(model):
         preset="mnist-quick" if model == "ManualMLP" else "mnist-99",
     )
     for parts in mnist_lit.explain(run, images[1:10:2]).attributions:
-        assert parts[2:6, 22:26].min() > 0
+        assert parts[2:6, 22:26].max() == parts.max()
         assert parts[2:6, 22:26].sum() > 0.4 * parts.clip(0).sum()
     module, image = mnist_lit.load(run).module, torch.tensor(images[1:2] / 255).float()
     trained = attribution(module, image, 1, 0 * image)

@@ -4,7 +4,7 @@ import sys
 import numpy as np
 import pytest
 from matplotlib.cbook import get_sample_data
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageOps
 
 from mnist_lit import FashionMNISTDataModule, load
 from mnist_lit.data.drawn import drawn_digits
@@ -73,9 +73,9 @@ def test_a_number_is_read_line_by_line(cli, default_run, model, slope):
     assert Image.open("seen.png").width > 1000
 
 
-@pytest.mark.parametrize("mark", [(103, 95, 110, 102), (0, 70, 22, 75)])
+@pytest.mark.parametrize("mark", [(170, 97, 177, 104), (58, 79, 82, 84)])
 def test_a_point_or_a_sign_is_not_passed_over(model, mark):
-    picture = page([[0, 1]], gap=45)[0]
+    picture = ImageOps.expand(page([[0, 1]], gap=55)[0], (60, 0), 230)
     ImageDraw.Draw(picture).rectangle(mark, 30)
     assert model.predict(picture).notes == ["a point or a sign"]
 

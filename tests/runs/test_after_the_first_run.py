@@ -164,7 +164,7 @@ def test_an_audit_finds_wrong_labels_copies_and_leaks(cli, refused):
     assert len(set(changed) & set(list(problems)[: len(changed) + 5])) >= 0.85 * len(changed)
     assert "copy (index 0)" in problems[1498]
     assert "copy with another label (index 1499)" in problems[1]
-    assert "also in the test split (index 1)" in problems[6]
+    assert "also in the test split (index 1 of set.npz)" in problems[6]
     assert Path("found.html").read_text().count("<figure") > len(changed)
     assert "is an input" in refused("audit", "set.npz", "--out=set.npz")
     assert Path("set.npz").read_bytes() == before

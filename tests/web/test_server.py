@@ -199,6 +199,7 @@ def written(symbol, x, y, height=0.3):
 
 
 @needs_chromium
+@pytest.mark.xdist_group("handwriting")
 def test_the_pad_reads_numbers(handwriting_onnx):
     drawings = {
         "123\n456": [(s, 0.2 + n % 3 * 0.2, 0.1 + n // 3 * 0.45) for n, s in enumerate("123456")],
