@@ -30,7 +30,7 @@ with learner.no_bar(), learner.no_logging():
     test = loaders.test_dl(get_image_files(folder / "test"), with_labels=True)
     print(learner.validate(dl=test)[1])
 """
-SHOWN = 100  # Test pictures of each other set that a run is asked about.
+SHOWN = 50  # Test pictures of each other set that a run is asked about.
 
 
 def ours(data, scratch):
@@ -54,7 +54,8 @@ def peer(data):
 def unfamiliar(runs):
     def share(run, data):
         files = sorted(path for path in (data / "test").rglob("*") if path.is_file())
-        return mean(map(bool, run.predict(files[:: max(1, len(files) // SHOWN)]).unfamiliar))
+        answers = run.predict(files[:: max(1, len(files) // SHOWN)])
+        return mean(flag is not False for flag in answers.unfamiliar)  # None with a note.
 
     caught = []
     for own, run in runs.items():

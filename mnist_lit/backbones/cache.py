@@ -26,7 +26,9 @@ class FeatureCache:
     def get(self, keys: Sequence[bytes]) -> dict[bytes, bytes]:
         found, among = {}, f"where key in ({','.join('?' * len(keys))})"
         with self._opened() as database:
-            database.execute(f"update features set used = max(used, ?) {among}", (time.time(), *keys))
+            database.execute(
+                f"update features set used = max(used, ?) {among}", (time.time(), *keys)
+            )
             found = dict(database.execute(f"select key, value from features {among}", keys))
         return found  # noqa: RET504  It stays empty if the cache fails.
 

@@ -43,7 +43,7 @@ def choose_recipe(
     if is_ink:  # Characters can be bent a long way, and there is always more to learn from that.
         augmentation |= {"rotate": 12, "zoom": 0.12, "shear": 0.15, "elastic": side / 40}
     elif is_small:
-        augmentation |= {"rotate": 10, "zoom": 0.15, "erase": 0.3, "gamma": 0.2}
+        augmentation |= {"rotate": 10, "zoom": 0.15, "erase": 0.3, "gamma": _gamma(data)}
         # Balanced sampling repeats a rare class's images, which are soon memorised. So each model
         # stops sooner, and the time goes to more of them.
         repeats = float(np.clip(counts.max() / counts.min() / 2, 1, 4))
@@ -110,6 +110,15 @@ def backbone_side(data: ImageDataModule) -> int:
     """Half the side takes a quarter of the time. It goes by the count, so that runs repeat."""
     is_few = len(data.dataset.train) <= _MOST_AT_FULL_SIDE
     return LARGEST_SIDE if is_few and data.image_format.preprocessing.shrinks else LARGEST_SIDE // 2
+
+
+def _gamma(data: ImageDataModule) -> float:
+    """Stronger where the lighting varies within a class, as it does for road signs."""
+    images, labels = (own.numpy() for own in data.split("train").sample(2**24).gather())
+    # A power of the pixels moves this by its logarithm, which is what data.gamma bounds.
+    exposure = np.log(-np.log(images.mean((1, 2, 3)).clip(0.01, 0.99)))
+    usual = np.bincount(labels, exposure) / np.bincount(labels).clip(1)
+    return float(np.clip(2.5 * (np.std(exposure - usual[labels]) - 0.18), 0.2, 0.8))
 
 
 def _network(side: float, is_narrow: bool) -> Recipe:

@@ -22,9 +22,10 @@ class _Counts(Metric):
         self.add_state("counts", torch.zeros((), dtype=torch.int64), "sum")
 
     def update(self, logits: Tensor, labels: Tensor) -> None:
-        # Classes first: the CPU reduces several times faster along the long axis.
-        by_class, classes = logits.T.contiguous(), logits.shape[1]
-        self.loss = self.loss - by_class.log_softmax(0).gather(0, labels[None]).sum()
+        # The CPU reduces several times faster along the long axis.
+        classes = logits.shape[1]
+        by_class = logits.T.contiguous() if classes < len(logits) else logits.T
+        self.loss = self.loss + (by_class.logsumexp(0) - by_class.gather(0, labels[None])).sum()
         tallies = torch.stack([torch.ones_like(labels), logits.argmax(1) == labels])
         self.counts = self.counts + tallies.new_zeros(2, classes).index_add_(1, labels, tallies)
 

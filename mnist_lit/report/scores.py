@@ -130,10 +130,10 @@ def _mean_auc(evaluation: Evaluation, classes: Array) -> float | None:
     """One class against the rest, over the classes that occur."""
     if len(classes) < 2:
         return None
-    labels, areas = evaluation.labels, []
+    labels, scores, areas = evaluation.labels, torch.from_numpy(evaluation.log_probabilities), []
     # By ranks. torchmetrics would trace a whole curve for each class, at many times the cost.
     for block in np.array_split(classes, 1 + len(classes) // 64):
-        columns = np.ascontiguousarray(evaluation.log_probabilities[:, block].T)
+        columns = scores.index_select(1, torch.from_numpy(block)).T.contiguous().numpy()
         for n, column, ordered in zip(block, columns, np.sort(columns), strict=True):
             own = column[labels == n]
             ranks = (ordered.searchsorted(own, "left") + ordered.searchsorted(own, "right")) / 2
