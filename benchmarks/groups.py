@@ -18,7 +18,8 @@ def cost(copies):
     x, y = digits("train", 60_000)
     x = np.concatenate([np.roll(x, (2 * (n % 4), 2 * (n // 4)), (1, 2)) for n in range(copies)])
     data = mnist_lit.FilesDataModule()
-    data.train = x, np.tile(y, copies)
+    order = np.random.default_rng(0).permutation(len(x))  # Or each copy would be a sequence.
+    data.train = x[order], np.tile(y, copies)[order]
     assert len(data.dataset.train) == len(x)
     tracemalloc.start()
     start = time.perf_counter()

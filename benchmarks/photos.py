@@ -3,6 +3,7 @@
 python -m benchmarks.photos [--peer] FOLDER...
 
 Each `fit` starts with the weights on disk and no cached features. `--peer` also runs fastai.
+Without a folder, it measures the memory for 20,000 generated photos.
 """
 
 import argparse
@@ -14,7 +15,11 @@ import time
 from pathlib import Path
 from statistics import mean
 
+import numpy as np
+from PIL import Image
+
 import mnist_lit
+from benchmarks.bench import Bench
 from benchmarks.own_data import command
 
 FASTAI = """
@@ -69,13 +74,27 @@ def unfamiliar(runs):
     print(f"unfamiliar: {mean(caught):.0%} over {len(caught)} pairs")
 
 
+def streaming(scratch, count=20_000):
+    """The peak memory of a fit on many photos. A small side keeps it short."""
+    rng = np.random.default_rng(0)
+    for n in range(count):
+        (own := scratch / "many" / str(n % 5)).mkdir(parents=True, exist_ok=True)
+        photo = Image.fromarray(rng.integers(0, 256, (6, 8, 3), np.uint8)).resize((320, 240))
+        photo.save(own / f"{n}.jpg")
+    os.chdir(scratch)
+    fit = ["-m", "mnist_lit", "fit", "many", "--model.side=56", "--trainer.max_epochs=1"]
+    Bench(1, None).table("Memory", {"The imports": ["-c", "import lightning, timm"], "`fit`": fit})
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folders", nargs="+", type=Path)
+    parser.add_argument("folders", nargs="*", type=Path)
     parser.add_argument("--peer", action="store_true", help="for the first folder")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["MNIST_LIT_CACHE"], runs = scratch, {}
+        if not args.folders:
+            streaming(Path(scratch))
         if args.peer:
             peer(args.folders[0])
         for n, data in enumerate(args.folders):

@@ -220,6 +220,9 @@ def pictures(bench):
         rows[f"{name}: command, run"] = [*PRODUCT, "predict", run, name]
         for way in ("Python", "HTTP"):
             rows[f"{name}: {way}"] = ["-m", "benchmarks.pictures", way, "model.onnx", name]
+    if bench.reader:
+        work = [*PRODUCT, "predict", bench.reader, "1,000 drawings"]
+        rows["1,000 drawings: command, the line reader's ONNX"] = work
     bench.table("`predict` on pictures", rows)
 
 
@@ -276,9 +279,11 @@ def main():
     parser.add_argument("--only", default=",".join(sections))
     parser.add_argument("--peer-path", type=Path, help="a folder that holds JAX and scikit-learn")
     parser.add_argument("--pictures", type=Path, help="class folders, such as CIFAR-10's")
+    parser.add_argument("--reader", type=Path, help="the ONNX file of a handwriting run")
     args = parser.parse_args()
     bench = Bench(args.rounds, args.peer_path and args.peer_path.absolute())
     bench.pictures = args.pictures and str(args.pictures.absolute())
+    bench.reader = args.reader and str(args.reader.absolute())
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
         for name in args.only.split(","):

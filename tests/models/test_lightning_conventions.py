@@ -208,6 +208,33 @@ def test_a_first_layer_of_ones_own_and_a_slice_of_the_network(tables):
     assert model.network[:-1](torch.rand(5, 1, 8, 8)).shape == (5, 64)
 
 
+def test_a_loaders_own_sampler_and_collate_function_decide_what_is_trained_on():
+    def parity(samples):
+        images, labels = torch.utils.data.default_collate(samples)
+        return images, labels % 2
+
+    own = DataLoader(loader().dataset, 20, sampler=range(200), collate_fn=parity)
+    summary = mnist_lit.fit(own, preset="mnist-quick").report["data"]["train"]["summary"]
+    assert "200 images" in summary
+    assert "2 classes" in summary
+
+
+def test_a_subclass_with_callbacks_of_its_own_keeps_its_figures(tables):
+    class Mine(MLP):
+        def configure_callbacks(self):
+            return [lightning.Callback()]
+
+    model, trainer = train(Mine, small_data(tables))
+    assert len(model.history.epochs) == 2
+    assert model.history not in trainer.callbacks
+
+
+def test_what_cannot_train_is_refused(refused, small):
+    assert "LBFGS" in refused("fit", *small, "--model=ManualMLP", "--optimizer=LBFGS")
+    with pytest.raises(UserError, match="num_classes=10"):
+        plain_trainer().fit(MLP(num_classes=9, image_shape=(1, 8, 8)), loader())
+
+
 def test_the_recipe_suits_sgd():
     run = mnist_lit.fit(
         small_digits("train", 600), "--model.optimizer=sgd", "--trainer.max_epochs=5", seeds=None

@@ -7,6 +7,9 @@ import torch
 
 from mnist_lit.core import cores
 from mnist_lit.fast import sharing
+from mnist_lit.runs import checkpoints
+from mnist_lit.training import callbacks
+from tests.training_runs import assert_identical, version, weights
 
 
 @pytest.mark.parametrize(
@@ -30,6 +33,25 @@ def test_a_containers_quota_limits_the_threads(monkeypatch, tmp_path, two_thread
     with sharing.sharing_cores():
         assert torch.get_num_threads() == min(2, expected or 2)
     assert torch.get_num_threads() == 2
+
+
+def test_convnets_that_train_side_by_side_equal_each_alone_on_one_thread(cli, small, without_pages):
+    flags = "fit", *small, "--model=ConvNet", "--model.dropout=0.2", "--data.rotate=5"
+    cli(*flags, "--seed_everything=2")
+    torch.set_num_threads(2)
+    try:
+        cli(*flags, "--seeds=3")
+    finally:
+        torch.set_num_threads(1)
+    assert_identical(weights(version(0)), weights(version(1) / "seed_2"))
+
+
+def test_short_epochs_do_not_each_write_a_checkpoint(cli, small, monkeypatch, without_pages):
+    saved = []
+    monkeypatch.setattr(callbacks, "SAVE_EVERY", 1000)
+    monkeypatch.setattr(checkpoints, "write_checkpoint", lambda _, own: saved.append(own["epoch"]))
+    cli("fit", *small, "--data.val_fraction=0", "--trainer.max_epochs=5")
+    assert saved == [0, 4]
 
 
 @pytest.mark.skipif(not Path("/proc/self/schedstat").exists(), reason="it needs Linux's scheduler")
