@@ -58,10 +58,8 @@ def _host_name(host: str) -> str:
 
 def _refusal(headers: Headers, hosts: set[str]) -> tuple[int, str] | None:
     host = headers.get("host", "").lower()
-    if _host_name(host) not in {
-        *_LOOPBACK,
-        *hosts,
-    }:  # A site can point its own name at this machine.
+    # A site can point its own name at this machine.
+    if _host_name(host) not in {*_LOOPBACK, *map(_host_name, hosts)}:
         return 403, "this server answers only to localhost, and to names given by --allow-host."
     # A link to the pad is fine.
     is_fetched = headers.get("sec-fetch-mode", "navigate") != "navigate"

@@ -102,11 +102,14 @@ def test_a_client_that_hangs_up_leaves_no_traceback(exported):
 
 def test_behind_a_proxy_only_the_allowed_name_is_answered(exported):
     picture = png(digits("test", 1)[0][0])
-    with serving(exported, 0, "--host=localhost", "--allow-host=Digits.test") as port:
+    with serving(
+        exported, 0, "--host=localhost", "--allow-host=Digits.test", "--allow-host=own.test:8443"
+    ) as port:
         for headers, status in (
             ({"Host": "digits.test", "Origin": "https://digits.test"}, 200),
             ({"Origin": "https://digits.test"}, 200),
             ({"Host": "digits.test", "Origin": "http://digits.test:3000"}, 403),
+            ({"Host": "own.test:8443", "Origin": "https://own.test:8443"}, 200),
             ({"Host": "other.test"}, 403),
             ({"Host": "digits.test", "Origin": "https://digits.test.other.test"}, 403),
             ({"Origin": "http://localhost:1"}, 403),
