@@ -85,10 +85,9 @@ def explain(
     """
     require(Path(run).suffix.lower() != ".onnx", "explain needs gradients. Name the run itself.")
     whole = Run(run, model)
-    write, out = (
-        write_output if out else write_whole,
-        out or (whole.run_dir or Path()) / folder.EXPLANATION,
-    )
+    # A link that came with the run is replaced, and not followed.
+    write = write_output if out else write_whole
+    out = out or (whole.run_dir or Path()) / folder.EXPLANATION
     require(Path(out).suffix.lower() in (".html", ".htm"), f"--out must end in .html, not {out}.")
     page = checked_output(out, whole.files())
     with restoring_global_state():
@@ -105,7 +104,7 @@ def explain(
         model=type(module).__name__,
         given=inputs is not None,
     )
-    write(page, html)  # A link that came with the run is replaced, and not followed.
+    write(page, html)
     return Explanation(page, [case["parts"] for case in content["cases"]], html)
 
 

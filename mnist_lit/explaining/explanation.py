@@ -11,9 +11,10 @@ from torch import Tensor, nn
 from mnist_lit.data.splits import Split
 from mnist_lit.explaining.attribution import attribution
 from mnist_lit.explaining.backprop import trace
-from mnist_lit.explaining.features import embedding, layers_with_weights, run_through
+from mnist_lit.explaining.features import embedding, run_through
 from mnist_lit.explaining.layer_health import VANISHES, layer_health, shrinkage
 from mnist_lit.models.classifier import Classifier
+from mnist_lit.models.familiarity import layers_with_weights
 from mnist_lit.pictures.thumbnails import data_url
 from mnist_lit.report import plots
 

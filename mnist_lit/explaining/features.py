@@ -7,12 +7,9 @@ from torch import Tensor, nn
 
 from mnist_lit.data.splits import Samples
 from mnist_lit.models.classifier import Classifier
+from mnist_lit.models.familiarity import layers_with_weights
 
 _NEIGHBOURS, _STEPS = 15, 300
-
-
-def layers_with_weights(network: nn.Module) -> list[nn.Module]:
-    return [m for m in network.modules() if any(p.ndim > 1 for p in m.parameters(recurse=False))]
 
 
 @torch.no_grad()

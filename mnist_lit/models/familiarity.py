@@ -55,6 +55,10 @@ class Familiarity:
         return self.distances(features) > self.threshold
 
 
+def layers_with_weights(network: nn.Module) -> list[nn.Module]:
+    return [m for m in network.modules() if any(p.ndim > 1 for p in m.parameters(recurse=False))]
+
+
 @contextmanager
 def recording_features(network: nn.Module) -> Iterator[list[Tensor]]:
     """Collect the output (N, width) of each layer that has parameters, as the network runs.
@@ -72,7 +76,7 @@ def recording_features(network: nn.Module) -> Iterator[list[Tensor]]:
         else:
             found.append(output.flatten(1)[:, :_WIDEST])
 
-    layers = [m for m in network.modules() if any(p.ndim > 1 for p in m.parameters(recurse=False))]
+    layers = layers_with_weights(network)
     handles = [layer.register_forward_hook(record) for layer in layers[:: 1 + len(layers) // 12]]
     try:
         yield found

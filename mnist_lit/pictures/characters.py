@@ -18,8 +18,7 @@ def find_characters(grey: Array, is_one: bool) -> list[list[Array]] | str:
     page = Page.of(grey)
     # In a tight crop a stroke crosses the picture too, but then little else is left.
     cleaned = page.without_ruling()
-    is_one_piece = cv2.connectedComponents(page.strokes)[0] == 2
-    if cleaned and (cleaned.is_ruled or not is_one_piece):
+    if cleaned and (cleaned.is_ruled or not _is_one_piece(page)):
         page = cleaned
     layout = Layout.of(page)
     if not (figures := [figure for line in layout.lines for figure in line]):
@@ -33,6 +32,10 @@ def find_characters(grey: Array, is_one: bool) -> list[list[Array]] | str:
     if any(_is_mark(own, line) for own in layout.loose for line in layout.lines):
         return MARKED
     return [[_cut_out(page, layout, figure) for figure in line] for line in layout.lines]
+
+
+def _is_one_piece(page: Page) -> bool:
+    return cv2.connectedComponents(page.strokes)[0] == 2  # The paper counts too.
 
 
 def _is_mark(stroke: Figure, line: list[Figure]) -> bool:

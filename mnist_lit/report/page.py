@@ -43,6 +43,7 @@ def summary(report: Mapping[str, Any], path: str) -> str:
     return template("run.html").render(
         report=report,
         path=path,
+        group=terminal.group_of(report),
         scores=report.get(split),
         split=terminal.split_name(report, split),
         curves=_curves(report["history"]),

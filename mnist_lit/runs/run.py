@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from mnist_lit.core.errors import UserError, require
 from mnist_lit.report import REPORT, REPORT_FORMAT
 from mnist_lit.report.schema import ReportContent
+from mnist_lit.report.terminal import group_of
 from mnist_lit.runs import folder as layout
 from mnist_lit.runs.settings import read_config
 from mnist_lit.runs.status import RUN_KEY, Status, stored_settings
@@ -41,7 +42,7 @@ class Run:
             figure = f"{report['split']} accuracy {report[report['split']]['accuracy']:.2%}"
         except (UserError, KeyError, TypeError):
             return f"Run({str(self.path)!r})"
-        kind = "ensemble " * (len(report.get("seeds", ())) > 1)
+        kind = "ensemble " * (group_of(report) == "seeds")
         return f"Run({str(self.path)!r}: {report['model']}, {kind}{figure})"
 
     def _repr_html_(self) -> str | None:

@@ -58,10 +58,9 @@ def serve(
         # The first answer is slow.
         predictor.predict(Image.fromarray(np.eye(64, dtype=np.uint8) * 255))
         name = ", ".join(Path(run).absolute().name for run in runs)
-        app = make_app(
-            predictor, name, [*allow_hosts, own := f"{shown}:{listener.getsockname()[1]}"]
-        )
-        print(f"The pad is at {(url := f'http://{own}/')}", flush=True)
+        own = f"{shown}:{listener.getsockname()[1]}"
+        app, url = make_app(predictor, name, [*allow_hosts, own]), f"http://{own}/"
+        print(f"The pad is at {url}", flush=True)
         if opens_browser:
             webbrowser.open(url)
         options = uvicorn.Config(
